@@ -29,6 +29,7 @@ type Query struct {
 
 // filter returns false if q asks only for what the reader may not see.
 func (q Query) filter(by authz.Actor) (f store.EventFilter, visible bool) {
+	q.User = authz.UserID(q.User)
 	f = store.EventFilter{Org: by.Org, Agent: q.Agent, User: q.User, Type: q.Type, Tool: q.Tool, Delegation: q.Delegation, From: q.From, To: q.To}
 	if !by.IsAdmin() {
 		f.User = cmp.Or(q.User, by.User)

@@ -1,5 +1,7 @@
 package authz
 
+import "strings"
+
 // DefaultOrg is the organization that applies when none is named.
 const DefaultOrg = "default"
 
@@ -50,4 +52,13 @@ type Principal struct {
 	Session string
 	// Delegation is the last delegation in the chain, and Task the task, if there is one.
 	Delegation, Task string
+}
+
+// UserID returns the form in which a user's name is kept. Email addresses compare without case;
+// an application's own names for its users are left as they are.
+func UserID(name string) string {
+	if name = strings.TrimSpace(name); strings.Contains(name, "@") {
+		return strings.ToLower(name)
+	}
+	return name
 }

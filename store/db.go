@@ -59,7 +59,7 @@ func NewDB(ctx context.Context, cfg DBConfig) (*DB, error) {
 		return nil, fmt.Errorf("reading the change feed: %w", err)
 	}
 	ctx, db.stop = context.WithCancel(context.WithoutCancel(ctx))
-	db.every(ctx, pollInterval, "following the change feed", func(ctx context.Context) error { return db.catchUp(ctx, 0) })
+	db.every(ctx, pollInterval, "following the change feed", db.CatchUp)
 	db.every(ctx, sweepInterval, "removing expired records", func(ctx context.Context) error {
 		return db.store.Sweep(ctx, db.Now())
 	})
@@ -128,6 +128,10 @@ func (db *DB) Fresh(ctx context.Context) error {
 	}
 	return nil
 }
+
+// CatchUp makes the caches reflect every commit that returned before it was called. It costs a
+// read, which suits requests that change something.
+func (db *DB) CatchUp(ctx context.Context) error { return db.catchUp(ctx, 0) }
 
 func (db *DB) age() time.Duration { return time.Since(db.opened) - time.Duration(db.readAt.Load()) }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"time"
 
@@ -66,6 +67,26 @@ func (t *Table[T]) List(ctx context.Context, q Query) (values []*T, total int, e
 	return values, total, nil
 }
 
+// All yields every value that q selects, reading a page at a time.
+func (t *Table[T]) All(ctx context.Context, q Query) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		for q.Limit = 16; ; q.Offset, q.Limit = q.Offset+q.Limit, min(4*q.Limit, 4096) {
+			values, _, err := t.List(ctx, q)
+			if err != nil {
+				yield(nil, err)
+			}
+			for _, v := range values {
+				if !yield(v, nil) {
+					return
+				}
+			}
+			if len(values) < q.Limit {
+				return
+			}
+		}
+	}
+}
+
 // Read is Get within a transaction, which then commits only if the answer still holds.
 func (t *Table[T]) Read(ctx context.Context, tx *Txn, id string) (*T, error) {
 	v, version, err := t.get(ctx, id)
@@ -96,6 +117,12 @@ func (t *Table[T]) Put(tx *Txn, v *T) {
 	if t.schema.ExpiresAt != nil {
 		w.ExpiresAt = t.schema.ExpiresAt(v)
 	}
+}
+
+// Overwrite stores v whether or not it exists. It suits values whose index keys never change.
+func (t *Table[T]) Overwrite(tx *Txn, v *T) {
+	tx.record(t.schema.Kind, t.schema.ID(v), AnyVersion)
+	t.Put(tx, v)
 }
 
 // Delete removes v: as tx has read it, or else whatever its version.

@@ -16,5 +16,9 @@ var toURLAlphabet = strings.NewReplacer("+", "-", "/", "_")
 // DecodeBase64 accepts the standard and URL alphabets, padded or not, with space around them.
 func DecodeBase64(s string) ([]byte, error) {
 	s = strings.TrimRight(strings.TrimSpace(s), "=")
-	return base64.RawURLEncoding.Strict().DecodeString(toURLAlphabet.Replace(s))
+	raw, err := base64.RawURLEncoding.Strict().DecodeString(toURLAlphabet.Replace(s))
+	if err != nil {
+		return nil, err
+	}
+	return raw, nil
 }
