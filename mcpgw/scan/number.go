@@ -1,0 +1,260 @@
+package scan
+
+import "strings"
+
+const (
+	minDigits = 7
+	maxDigits = 19
+	maxGroups = 8
+)
+
+// A number is groups of digits joined by single separators: the form that
+// phone, card and Social Security numbers share.
+type number struct {
+	start  int // where it starts, with any + or (
+	plus   bool
+	paren  bool // some group is in parentheses
+	groups []group
+}
+
+type group struct {
+	start, end int
+	digits     int  // in this group and all before it
+	sep        byte // what joins it to the group before
+}
+
+func (g group) size() int { return g.end - g.start }
+
+func (n *number) last() group { return n.groups[len(n.groups)-1] }
+func (n *number) digits() int { return n.last().digits }
+
+// sized reports whether the groups have exactly these sizes.
+func (n *number) sized(sizes ...int) bool {
+	if len(sizes) != len(n.groups) {
+		return false
+	}
+	for i, size := range sizes {
+		if n.groups[i].size() != size {
+			return false
+		}
+	}
+	return true
+}
+
+// separator returns the one separator that joins all the groups, or 0.
+func (n *number) separator() byte {
+	sep := n.last().sep
+	for _, g := range n.groups[1:] {
+		if g.sep != sep {
+			return 0
+		}
+	}
+	return sep
+}
+
+func skipDigits(s string, i int) int {
+	for i < len(s) && isDigit(s[i]) {
+		i++
+	}
+	return i
+}
+
+func nextDigit(s string, i int) int {
+	for ; i+8 <= len(s); i += 8 {
+		if hits := digitBytes(load8(s, i)); hits != 0 {
+			return i + firstByte(hits)
+		}
+	}
+	for i < len(s) && !isDigit(s[i]) {
+		i++
+	}
+	return i
+}
+
+var separators = newCharset(" -./()")
+
+func (p *pass) findNumbers(s string) {
+	var list listHint
+	for i := nextDigit(s, 0); i+minDigits <= len(s); i = nextDigit(s, i) {
+		end := skipDigits(s, i)
+		switch {
+		case end-i < minDigits && !separators.has(at(s, end)):
+			i = end
+		case isGluedLeft(s, i):
+			i = alnumChars.skip(s, end)
+		default:
+			i = p.number(s, i, &list)
+		}
+	}
+}
+
+// isGluedLeft reports whether the digit at s[i] continues a word, a longer
+// identifier, a time or an amount.
+func isGluedLeft(s string, i int) bool {
+	switch c := at(s, i-1); c {
+	case '_', '$':
+		return true
+	case ':':
+		return isDigit(at(s, i-2))
+	case '-', '.':
+		if isLetter(at(s, i-2)) { // "Tel.555", but not "INV-555"
+			start := wordStart(s, i-1)
+			word := s[min(afterEscape(s, start), i-1) : i-1]
+			return word != "" && cueOf(word) != cuePhone && cueOf(word) != cueSSN && cueOf(word) != cueFiller
+		}
+		return c == '.' && at(s, i-2) != '.' || isDigit(at(s, i-2))
+	default:
+		return isAlnum(c) && afterEscape(s, i-1) != i && (at(s, i-3) != '%' || hexValue(s, i-2, 2) < 0)
+	}
+}
+
+// isGluedRight is isGluedLeft for what follows s[:i].
+func isGluedRight(s string, i int) bool {
+	switch c := at(s, i); c {
+	case '-':
+		return isAlnum(at(s, i+1)) && cueAfter(s, i) == cueNone
+	case '.', ':':
+		return isDigit(at(s, i+1))
+	default:
+		return isAlnum(c) || c == '_'
+	}
+}
+
+// readNumber reads as many groups as one number could have from s[i:].
+func readNumber(s string, i int, groups []group) number {
+	n := number{start: i}
+	open := at(s, i-1) == '(' && at(s, skipDigits(s, i)) == ')'
+	if open {
+		n.start--
+	}
+	if at(s, n.start-1) == '+' && (!isAlnum(at(s, n.start-2)) || afterEscape(s, n.start-2) == n.start-1) {
+		n.plus = true
+		if n.start--; !open && at(s, n.start-1) == '(' && at(s, skipDigits(s, i)) == ')' {
+			open = true
+			n.start--
+		}
+	}
+	for digits, sep := 0, byte(0); len(groups) < maxGroups; {
+		end := skipDigits(s, i)
+		if digits += end - i; digits > maxDigits {
+			break
+		}
+		groups = append(groups, group{i, end, digits, sep})
+		if i, sep = end, 0; open {
+			if at(s, i) != ')' {
+				break
+			}
+			i, sep, n.paren = i+1, ')', true
+		}
+		if c := at(s, i); c == ' ' && len(s) > i+2 && (s[i+1:i+3] == "- " || s[i+1:i+3] == "/ ") && digits < minDigits {
+			i, sep = i+3, s[i+1]
+		} else if c == ' ' || c == '-' || c == '.' || c == '/' && digits < minDigits {
+			i, sep = i+1, c
+		}
+		if open = at(s, i) == '(' && digits <= 5; open {
+			i, sep = i+1, '('
+		}
+		if sep == 0 || !isDigit(at(s, i)) {
+			break
+		}
+	}
+	n.groups = groups
+	return n
+}
+
+// number masks the longest sensitive number that starts at s[i], and returns
+// where to look next.
+func (p *pass) number(s string, i int, list *listHint) int {
+	var buf [maxGroups]group
+	n := readNumber(s, i, buf[:0])
+	if len(n.groups) == 0 {
+		return skipDigits(s, i)
+	}
+	if end := n.dateEnd(s); end > 0 {
+		return end
+	}
+	next, hinted := n.groups[0].end, false
+	for ; len(n.groups) > 0 && n.digits() >= minDigits; n.groups = n.groups[:len(n.groups)-1] {
+		end := n.last().end
+		dialed := extensionEnd(s, end)
+		if isGluedRight(s, dialed) {
+			continue
+		}
+		if !hinted {
+			hinted = true
+			if !list.continues(s, n.start) {
+				list.hint = p.hint(s, n.start)
+			}
+			list.end = end
+		}
+		kind, mask := n.classify(s, list.hint)
+		if kind == 0 {
+			continue
+		}
+		if kind == Phone {
+			end = dialed
+		}
+		if p.kinds&kind != 0 {
+			p.add(n.start, end, mask)
+		}
+		return end
+	}
+	return next
+}
+
+func (n *number) classify(s string, h hint) (Kind, string) {
+	// Digits in a URL's path or in a JSON number are ids and quantities,
+	// unless a name says otherwise.
+	if named := h.near && h.cue >= cuePhone; !named && len(n.groups) == 1 && !n.plus {
+		if lead := strings.TrimRight(s[:n.start], " "); at(s, n.start-1) == '/' || strings.HasSuffix(lead, `":`) {
+			return 0, ""
+		}
+	}
+	switch {
+	case n.isCard(s, h):
+		return Card, cardMask
+	case n.isSSN(s, h):
+		return SSN, ssnMask
+	case n.isPhone(s, h):
+		return Phone, phoneMask
+	}
+	return 0, ""
+}
+
+// dateEnd returns the end of the date that n starts with, or 0.
+func (n *number) dateEnd(s string) int {
+	if len(n.groups) < 3 {
+		return 0
+	}
+	year, a, b := n.groups[0], n.groups[1], n.groups[2]
+	end := b.end
+	if a.sep != b.sep || a.sep == ' ' || n.plus && year.size() != 4 {
+		return 0
+	}
+	if year.size() != 4 {
+		year, b = b, year
+	}
+	if century := s[year.start:year.end]; len(century) != 4 || century[:2] != "19" && century[:2] != "20" ||
+		a.size() > 2 || b.size() > 2 {
+		return 0
+	}
+	return end
+}
+
+// A listHint lets the first number of a list lend its hint to the rest.
+type listHint struct {
+	hint hint
+	end  int
+}
+
+// continues reports whether only a list's punctuation precedes s[start].
+func (l *listHint) continues(s string, start int) bool {
+	if l.end == 0 || l.end > start {
+		return false
+	}
+	i := skipSpace(s, l.end)
+	for i < start && (s[i] == ',' || s[i] == '"' || s[i] == '\\') {
+		i = skipSpace(s, max(skipBackslashes(s, i), i+1))
+	}
+	return i == start
+}
