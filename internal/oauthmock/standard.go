@@ -64,12 +64,24 @@ func (s *Server) register(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.counts.Registrations++
-	m.ID, m.Secret = "client-"+rand.Text(), ""
-	if m.AuthMethod != authNone {
-		m.Secret = rand.Text()
-	}
-	s.clients[m.ID] = &client{id: m.ID, secret: m.Secret, method: m.AuthMethod, redirects: m.Redirects}
+	m.ID, m.Secret = s.addClient(m.Redirects, m.AuthMethod)
 	answer(w, http.StatusCreated, m)
+}
+
+// Register adds a client to the standard server without a request.
+func (s *Server) Register(redirectURI, authMethod string) (id, secret string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.addClient([]string{redirectURI}, authMethod)
+}
+
+func (s *Server) addClient(redirects []string, method string) (id, secret string) {
+	id = "client-" + rand.Text()
+	if method != authNone {
+		secret = rand.Text()
+	}
+	s.clients[id] = &client{id: id, secret: secret, method: method, redirects: redirects}
+	return id, secret
 }
 
 func (s *Server) standardAuthorize(w http.ResponseWriter, r *http.Request) {

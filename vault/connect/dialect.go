@@ -69,7 +69,7 @@ var dialects = map[string]dialect{
 		scopes:        []string{"read_content"},
 		authParams:    map[string]string{"owner": "user"},
 		jsonBody:      true,
-		headers:       map[string]string{"Notion-Version": "2025-09-03"},
+		headers:       map[string]string{"Notion-Version": "2026-03-11"},
 		revocation:    revokeAccessToken,
 		family:        "notion",
 	},

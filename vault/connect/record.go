@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -56,10 +57,14 @@ var recordSchema = store.Schema[record]{
 	},
 }
 
-func keyOf(org, user, service string) string { return store.Key(org, user, service) }
-func byID(org, id string) string             { return store.Key("id", org, id) }
-func byUser(org, user string) string         { return store.Key("user", org, user) }
-func byService(org, service string) string   { return store.Key("service", org, service) }
+// keyOf is on every call's path, so it is one concatenation.
+func keyOf(org, user, service string) string {
+	return strconv.Itoa(len(org)) + ":" + org + strconv.Itoa(len(user)) + ":" + user + service
+}
+
+func byID(org, id string) string           { return store.Key("id", org, id) }
+func byUser(org, user string) string       { return store.Key("user", org, user) }
+func byService(org, service string) string { return store.Key("service", org, service) }
 
 func (r *record) key() string { return keyOf(r.Org, r.User, r.Service) }
 
