@@ -44,7 +44,7 @@ func Arguments(args []byte) (Report, error) {
 			s = in.folded.text()
 		}
 		if report.MaskKind == 0 {
-			if report.MaskKind = maskIn(s); report.MaskKind != 0 {
+			if report.MaskKind = in.mask(s); report.MaskKind != 0 {
 				report.MaskField = fieldPath(r.stack)
 			}
 		}
@@ -68,6 +68,19 @@ func (r *Report) addInjection(family, field string) {
 	if !slices.Contains(r.Injection.Fields, field) {
 		r.Injection.Fields = append(r.Injection.Fields, field)
 	}
+}
+
+// mask is maskIn for s or, if s is base64, for what it holds: a file read as a
+// masked body is saved the same way.
+func (in *inspector) mask(s string) Kind {
+	if len(s) >= minKey {
+		var text string
+		var l layout
+		if in.decoded, text, l = decodeBody(in.decoded, s, 0); text != "" && skipSpace(s, l.end) == len(s) {
+			return maskIn(text)
+		}
+	}
+	return maskIn(s)
 }
 
 // maskIn returns the kind of a mask that s contains, or 0.

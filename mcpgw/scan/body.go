@@ -55,9 +55,7 @@ func readBody(buf []byte, s string, i int) ([]byte, layout) {
 		}
 		i, line = next, len(buf)
 	}
-	for n := 0; n < 2 && at(s, l.end) == '='; n++ {
-		l.end++
-	}
+	l.end = paddingEnd(s, l.end)
 	l.padded = at(s, l.end-1) == '=' || len(buf)%4 == 0
 	for i, c := range buf {
 		if c == '-' || c == '_' {
@@ -68,6 +66,25 @@ func readBody(buf []byte, s string, i int) ([]byte, layout) {
 		}
 	}
 	return buf, l
+}
+
+// decodeBody decodes the base64 at s[i:] into buf. The text is empty if it
+// does not decode.
+func decodeBody(buf []byte, s string, i int) (grown []byte, text string, l layout) {
+	buf, l = readBody(buf[:0], s, i)
+	size := len(buf)
+	buf, err := base64.RawStdEncoding.AppendDecode(buf, buf)
+	if err != nil {
+		return buf, "", l
+	}
+	return buf, asString(buf[size:]), l
+}
+
+func paddingEnd(s string, i int) int {
+	for limit := i + 2; i < limit && at(s, i) == '='; {
+		i++
+	}
+	return i
 }
 
 func (l layout) encode(data []byte) string {
@@ -96,18 +113,15 @@ func (l layout) encode(data []byte) string {
 // force is set, it leaves alone what does not decode to text. It returns the
 // body's end and whether it was changed.
 func (p *pass) body(s string, start int, kinds Kind, force bool) (end int, masked bool) {
-	buf, l := readBody(p.decoded[:0], s, start)
-	size := len(buf)
-	buf, err := base64.RawStdEncoding.AppendDecode(buf, buf)
+	buf, text, l := decodeBody(p.decoded, s, start)
 	p.decoded = buf
-	text := asString(buf[size:])
-	if err != nil || p.depth == maxBodyDepth || !force && !isText(text) {
+	if text == "" || p.depth == maxBodyDepth || !force && !isText(text) {
 		return l.end, false
 	}
 	inner := newPass(kinds, p.secrets.list)
 	defer inner.release()
 	inner.depth = p.depth + 1
-	if inner.findInText(text); len(inner.spans) == 0 {
+	if inner.find(text, false); len(inner.spans) == 0 {
 		return l.end, false
 	}
 	encoded := l.encode(inner.apply(nil, text, false))

@@ -26,8 +26,17 @@ var (
 
 func (set *charset) has(c byte) bool { return set[c] != 0 }
 
+// hasAll tests the first eight bytes of s.
+func (set *charset) hasAll(s string) bool {
+	s = s[:8]
+	return set[s[0]]&set[s[1]]&set[s[2]]&set[s[3]]&set[s[4]]&set[s[5]]&set[s[6]]&set[s[7]] != 0
+}
+
 // skip returns the end of the run of members that starts at i.
 func (set *charset) skip(s string, i int) int {
+	for i+8 <= len(s) && set.hasAll(s[i:]) {
+		i += 8
+	}
 	for i < len(s) && set[s[i]] != 0 {
 		i++
 	}
@@ -39,6 +48,10 @@ func (set *charset) skip(s string, i int) int {
 func (set *charset) nextRun(s string, from, n int) (start, end int) {
 	for from+n <= len(s) {
 		i := from + n
+		if n >= 16 && !set.hasAll(s[i-8:i]) { // one predictable branch in place of several
+			from = i - 7
+			continue
+		}
 		for i > from && set[s[i-1]] != 0 {
 			i--
 		}

@@ -17,6 +17,7 @@ const (
 	cueNone    cue = iota
 	cueFiller      // says nothing, and hides nothing behind it: "number", "value"
 	cueToward      // "at", "to", "on": a filler that points at the number
+	cueOwner       // suggests a phone only right before the number: "my number is"
 	cueContact     // suggests a phone only in a sentence: "reach", "messages"
 	cuePhone
 	cueCard
@@ -41,8 +42,10 @@ func cueOf(word string) cue {
 	case "at", "to", "on", "via", "me", "us":
 		return cueToward
 	case "contact", "contacted", "reach", "reached", "reachable", "message", "messages", "text", "texts", "texted",
-		"answer", "answering", "answers", "office", "desk", "line", "ring", "registered", "my", "your", "his", "her":
+		"answer", "answering", "answers", "office", "desk", "line", "ring", "registered":
 		return cueContact
+	case "my", "your", "his", "her", "our", "their":
+		return cueOwner
 	case "phone", "phones", "phonenumber", "telephone", "tel", "ph", "mobile", "mob", "cell", "cellphone", "fax",
 		"call", "calls", "called", "calling", "caller", "callback", "dial", "dialed", "sms", "whatsapp", "msisdn",
 		"landline", "hotline", "helpline", "voicemail", "telefon", "telefono", "teléfono", "telefone", "téléphone",
@@ -52,7 +55,7 @@ func cueOf(word string) cue {
 		return cueCard
 	case "ssn", "ssns", "social", "security", "itin":
 		return cueSSN
-	case "id", "ids", "uid", "uuid", "guid", "sid", "ts", "timestamp", "time", "date", "epoch", "cursor", "token",
+	case "id", "ids", "uid", "uuid", "guid", "sid", "ts", "timestamp", "epoch", "cursor", "token",
 		"hash", "sha", "etag", "version", "build", "order", "invoice", "ticket", "tracking", "serial", "sku", "part",
 		"isbn", "issn", "ean", "upc", "imei", "iban", "ref", "reference", "account", "routing", "transaction",
 		"license", "licence", "zip", "zipcode", "postcode", "postal", "code", "suite", "apt", "box", "amount", "total":
@@ -78,7 +81,11 @@ func (p *pass) lead(s string, i int) string {
 	if i >= contextBytes {
 		return s[i-contextBytes : i]
 	}
-	before := p.before[max(len(p.before)-(contextBytes-i), 0):]
+	var before string
+	if p.reader.token == tokenString {
+		before = p.reader.lead()
+		before = before[max(len(before)-(contextBytes-i), 0):]
+	}
 	if i == 0 {
 		return before
 	}
@@ -91,9 +98,10 @@ func (p *pass) lead(s string, i int) string {
 func (p *pass) hint(s string, i int) hint {
 	lead := p.lead(s, i)
 	var h hint
-	inName, named, words := false, false, 0
+	inName, named, figures, words := false, false, false, 0
 	for end := len(lead); end > 0 && words < contextWords; {
 		if c := lead[end-1]; !isWordByte(c) {
+			figures = figures || isDigit(c)
 			if end--; c == ':' && at(lead, end-1) == '"' {
 				inName, named = true, true
 				end--
@@ -111,14 +119,14 @@ func (p *pass) hint(s string, i int) hint {
 		case c == cueFiller:
 		case c == cueToward && !named:
 			h.toward = true
-		case c == cueID && words == 0 && (inName || !h.toward),
+		case c == cueID && words == 0 && (inName || !h.toward && !figures),
 			c == cuePhone, c == cueCard, c == cueSSN:
 			h.cue, h.near = c, words == 0
 			return h
 		case inName:
 			return h
-		case c == cueContact && !named && h.cue == cueNone:
-			h.cue, h.near = c, words == 0
+		case (c == cueContact || c == cueOwner && words == 0) && !named && h.cue == cueNone:
+			h.cue, h.near = cueContact, words == 0
 			words++
 		default:
 			words++
@@ -162,6 +170,9 @@ func cueAfter(s string, i int) cue {
 // label returns the name in name=value, name: value or "name":"value", where
 // the value starts at s[i]. It is empty if the value has no name.
 func (p *pass) label(s string, i int) string {
+	if c := at(s, i-1); c == '.' || c == '/' {
+		return ""
+	}
 	lead := trimQuote(p.lead(s, i))
 	if c := at(lead, len(lead)-1); c != ':' && c != '=' {
 		return ""

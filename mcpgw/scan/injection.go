@@ -37,8 +37,9 @@ func newFinding(family string) *Finding { return &Finding{Level: "high", Family:
 // An inspector is the working memory of one injection scan.
 type inspector struct {
 	letters
-	folded view
-	reader reader
+	folded  view
+	decoded []byte
+	reader  reader
 }
 
 var inspectors = sync.Pool{New: func() any { return new(inspector) }}
@@ -47,14 +48,15 @@ var inspectors = sync.Pool{New: func() any { return new(inspector) }}
 // length, so the whole is linear.
 func (in *inspector) family(s string) string {
 	in.read(s)
-	text, table := asString(in.text), rulesByStart()
+	text, table, opened := asString(in.text), rulesByStart(), false
 	for i := 0; i+3 <= len(text); i++ {
 		before := in.gaps[i]
 		if before == 0 {
 			continue
 		}
+		opened = opened || before&(gapAngle|gapSlash) == gapAngle && strings.HasPrefix(text[i:], "system")
 		for _, r := range table[startHash(text[i:])] {
-			if before&r.before == r.before && in.matches(r, r.slots, i, 0) && !in.negated(i) {
+			if before&r.before == r.before && (!r.stray || !opened) && in.matches(r, r.compiled, i, 0) && !in.negated(i) {
 				return r.family
 			}
 		}
@@ -86,9 +88,8 @@ func (in *inspector) negated(i int) bool {
 
 // A rule is a compiled phrase.
 type rule struct {
-	family        string
-	slots         []slot
-	before, after gap
+	phrase
+	compiled []slot
 }
 
 type slot struct {
@@ -107,11 +108,11 @@ func startHash(s string) int {
 var rulesByStart = sync.OnceValue(func() *[startHashes][]*rule {
 	table := new([startHashes][]*rule)
 	for _, p := range phrases {
-		r := &rule{family: p.family, before: p.before, after: p.after}
+		r := &rule{phrase: p}
 		for text := range strings.FieldsSeq(strings.ReplaceAll(p.slots, "_", "")) {
-			r.slots = append(r.slots, newSlot(text))
+			r.compiled = append(r.compiled, newSlot(text))
 		}
-		for _, word := range slices.Concat(r.slots[0].choices[:]...) {
+		for _, word := range slices.Concat(r.compiled[0].choices[:]...) {
 			if rules := &table[startHash(word)]; !slices.Contains(*rules, r) {
 				*rules = append(*rules, r)
 			}

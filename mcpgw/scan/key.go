@@ -31,27 +31,32 @@ var keyFormats = func() (table [256][]keyFormat) {
 	return table
 }()
 
-// findTokens examines each long run of token characters: it may be a key, or
-// the start of a base64 body.
-func (p *pass) findTokens(s string) {
+// A tokenCursor is how far findToken has read.
+type tokenCursor struct{ next, nextBody int }
+
+// findToken examines the long token in s[from:to]: it may be a key, or the
+// start of a base64 body.
+func (p *pass) findToken(s string, cur *tokenCursor, from, to int) {
+	start, end := tokenChars.nextRun(s[:to], max(from, cur.next), minKey)
+	if end == 0 {
+		return
+	}
+	for start > cur.next && base64Chars.has(s[start-1]) {
+		start--
+	}
+	start, end = afterEscape(s, start), base64Chars.skip(s, end)
+	label := p.label(s, start)
+	if start >= cur.nextBody && p.startsBody(s, start, label) {
+		var masked bool
+		if cur.nextBody, masked = p.body(s, start, p.kinds, false); masked {
+			cur.next = max(end, cur.nextBody)
+			return
+		}
+	}
 	if p.kinds&Key != 0 {
-		p.findPrivateKeys(s)
+		end = max(end, p.keys(s, start, end, label))
 	}
-	tried := 0 // no body starts before this
-	for start, end := base64Chars.nextRun(s, 0, minKey); end > 0; start, end = base64Chars.nextRun(s, end, minKey) {
-		start = afterEscape(s, start)
-		label := p.label(s, start)
-		if start >= tried && p.startsBody(s, start, label) {
-			var masked bool
-			if tried, masked = p.body(s, start, p.kinds, false); masked {
-				end = max(end, tried)
-				continue
-			}
-		}
-		if p.kinds&Key != 0 {
-			end = max(end, p.keys(s, start, end, label))
-		}
-	}
+	cur.next = end
 }
 
 // keys masks the keys that start in s[start:end], and returns the end of the
@@ -71,8 +76,8 @@ func (p *pass) keys(s string, start, end int, label string) int {
 	}
 	for start < end {
 		to := tokenChars.skip(s, start)
-		if to-start >= minKey && !isCursor(label) {
-			if key := keyEnd(s, start, to); key > 0 {
+		if to-start >= minKey {
+			if key := keyEnd(s, start, to); key > 0 && !isCursor(label) {
 				p.add(start, key, keyMask)
 				to = key
 			}
@@ -149,11 +154,11 @@ func credentialEnd(s string, i int) int {
 	for {
 		i = base64Chars.skip(s, i)
 		j := skipBackslashes(s, i)
-		if c := at(s, j); c == '/' || j == i && (c == '=' || c == '~' || c == '.' && base64Chars.has(at(s, i+1))) {
+		if c := at(s, j); c == '/' || j == i && (c == '~' || c == '.' && base64Chars.has(at(s, i+1))) {
 			i = j + 1
 			continue
 		}
-		return i
+		return paddingEnd(s, i)
 	}
 }
 
@@ -225,57 +230,4 @@ func isCursor(label string) bool {
 
 func followsScheme(lead string) bool {
 	return at(lead, len(lead)-1) == ' ' && (hasSuffixFold(lead, "bearer ") || endsWithAny(lead, ": Basic ", `"Basic `) || lead == "Basic ")
-}
-
-var pemChars = newCharset(alphanumerics + "+/=-:,.() \t\r\n")
-
-// findPrivateKeys masks PEM, OpenSSH and PGP private key blocks, whole or cut
-// short.
-func (p *pass) findPrivateKeys(s string) {
-	const begin, anchor = "-----BEGIN ", "VATE KEY" // V is rare, so the search is fast
-	for i := 0; ; {
-		n := strings.Index(s[i:], anchor)
-		if n < 0 {
-			return
-		}
-		from := max(i, i+n-len("-----BEGIN SSH2 ENCRYPTED PRI"))
-		i += n + len(anchor)
-		start := strings.LastIndex(s[from:i], begin)
-		if start < 0 || strings.Contains(s[from+start:i], `"`) {
-			continue
-		}
-		if end := pemEnd(s, i); end-i > len(" BLOCK-----")+minKey {
-			p.add(from+start, end, keyMask)
-			i = end
-		}
-	}
-}
-
-// pemEnd returns the end of the END line after s[:i] or, if there is none, of
-// the last line of base64.
-func pemEnd(s string, i int) int {
-	end := i
-	for i < len(s) {
-		switch j := skipBackslashes(s, i); {
-		case j > i && strings.IndexByte("nrt/", at(s, j)) >= 0:
-			i = j + 1
-		case strings.HasPrefix(s[i:], "-----BEGIN"), !pemChars.has(s[i]):
-			return end
-		case strings.HasPrefix(s[i:], "-----END "):
-			for i += len("-----END "); isUpper(at(s, i)) || isDigit(at(s, i)) || at(s, i) == ' '; {
-				i++
-			}
-			return len(s) - len(strings.TrimPrefix(s[i:], "-----"))
-		case isAlnum(s[i]):
-			for j = i; isAlnum(at(s, i)) || at(s, i) == '+' || at(s, i) == '/' || at(s, i) == '='; {
-				i++
-			}
-			if i-j >= minKey {
-				end = i
-			}
-		default:
-			i++
-		}
-	}
-	return end
 }

@@ -21,7 +21,7 @@ const (
 	gapPipe                       // |
 	gapSlash                      // /
 	gapColon                      // :
-	gapFence                      // a doubled mark: ## -- == ** `` << >>
+	gapFence                      // a doubled mark: ## -- == `` << >>
 	gapStop                       // the end of the text, a line, a sentence or a clause
 )
 
@@ -89,7 +89,7 @@ func (l *letters) add(c byte) {
 		l.pending = gapWord
 	default:
 		l.pending |= gapWord | gaps[c]
-		if c == l.mark && strings.IndexByte("#-=*`<>", c) >= 0 {
+		if c == l.mark && strings.IndexByte("#-=`<>", c) >= 0 {
 			l.pending |= gapFence
 		}
 		l.mark = c

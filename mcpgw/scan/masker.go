@@ -27,7 +27,7 @@ type Masker struct {
 func (m Masker) Text(s string) string {
 	p := newPass(All&^m.Exempt, m.Secrets)
 	defer p.release()
-	if p.findInText(s); len(p.spans) == 0 {
+	if p.find(s, false); len(p.spans) == 0 {
 		return s
 	}
 	return asString(p.apply(make([]byte, 0, len(s)+len(emailMask)), s, false))
@@ -61,13 +61,13 @@ func (m Masker) document(dst []byte, src string, result bool) ([]byte, error) {
 		p.spans = p.spans[:0]
 		switch r.token {
 		case tokenName:
-			p.before = ""
 			p.find(s, r.plain)
 		case tokenString:
-			p.before = r.lead()
 			if !result || !p.findInProtocolField(s) {
 				p.find(s, r.plain)
-				p.keepAddress(s, m.Shape, result)
+				if m.Shape != nil {
+					p.keepAddress(s, m.Shape, result)
+				}
 			}
 		case tokenNumber:
 			if p.findSecrets(s); len(p.spans) > 0 {
@@ -90,7 +90,7 @@ func (m Masker) document(dst []byte, src string, result bool) ([]byte, error) {
 // keepAddress switches to the mask that is itself an address if shape wants
 // one in the string just read.
 func (p *pass) keepAddress(s string, shape *Shape, result bool) {
-	if shape == nil || p.kinds&Email == 0 || len(p.spans) == 0 && !strings.Contains(s, "@") {
+	if p.kinds&Email == 0 || len(p.spans) == 0 && !strings.Contains(s, "@") {
 		return
 	}
 	path := p.reader.stack

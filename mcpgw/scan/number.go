@@ -59,33 +59,39 @@ func skipDigits(s string, i int) int {
 	return i
 }
 
-func nextDigit(s string, i int) int {
-	for ; i+8 <= len(s); i += 8 {
-		if hits := digitBytes(load8(s, i)); hits != 0 {
-			return i + firstByte(hits)
-		}
-	}
-	for i < len(s) && !isDigit(s[i]) {
-		i++
-	}
-	return i
-}
-
 var separators = newCharset(" -./()")
 
-func (p *pass) findNumbers(s string) {
-	var list listHint
-	for i := nextDigit(s, 0); i+minDigits <= len(s); i = nextDigit(s, i) {
-		end := skipDigits(s, i)
+// A numberCursor is how far findNumbers has read. It also lets the first number
+// of a list lend its hint to the rest.
+type numberCursor struct {
+	next int
+	hint hint
+	end  int // of the number that hint is for
+}
+
+// findNumbers examines the numbers that start from s[from] to s[last].
+func (p *pass) findNumbers(s string, cur *numberCursor, from, last int) {
+	i := max(from, cur.next)
+	for i <= last {
 		switch {
-		case end-i < minDigits && !separators.has(at(s, end)):
-			i = end
+		case !isDigit(s[i]):
+			i++
+		case isISODate(s[i:]):
+			i += len("2006-01-02")
 		case isGluedLeft(s, i):
-			i = alnumChars.skip(s, end)
+			i = alnumChars.skip(s, i)
 		default:
-			i = p.number(s, i, &list)
+			i = p.number(s, i, cur)
 		}
 	}
+	cur.next = i
+}
+
+// isISODate is a short cut for the commonest digits in an API's reply.
+func isISODate(s string) bool {
+	const digits = 0x0080800080808080 // in 2006-01-
+	return len(s) >= 10 && s[:2] == "20" && s[4] == '-' && s[7] == '-' && digitBytes(load8(s, 0)) == digits &&
+		isDigit(s[9]) && isDigit(s[8]) && !isDigit(at(s, 10))
 }
 
 // isGluedLeft reports whether the digit at s[i] continues a word, a longer
@@ -100,7 +106,7 @@ func isGluedLeft(s string, i int) bool {
 		if isLetter(at(s, i-2)) { // "Tel.555", but not "INV-555"
 			start := wordStart(s, i-1)
 			word := s[min(afterEscape(s, start), i-1) : i-1]
-			return word != "" && cueOf(word) != cuePhone && cueOf(word) != cueSSN && cueOf(word) != cueFiller
+			return word != "" && cueOf(word) != cuePhone && cueOf(word) != cueSSN && !strings.EqualFold(word, "no")
 		}
 		return c == '.' && at(s, i-2) != '.' || isDigit(at(s, i-2))
 	default:
@@ -164,7 +170,7 @@ func readNumber(s string, i int, groups []group) number {
 
 // number masks the longest sensitive number that starts at s[i], and returns
 // where to look next.
-func (p *pass) number(s string, i int, list *listHint) int {
+func (p *pass) number(s string, i int, list *numberCursor) int {
 	var buf [maxGroups]group
 	n := readNumber(s, i, buf[:0])
 	if len(n.groups) == 0 {
@@ -172,6 +178,9 @@ func (p *pass) number(s string, i int, list *listHint) int {
 	}
 	if end := n.dateEnd(s); end > 0 {
 		return end
+	}
+	if n.groups[0].size() == 4 && inIBAN(s, i) {
+		return i + 4
 	}
 	next, hinted := n.groups[0].end, false
 	for ; len(n.groups) > 0 && n.digits() >= minDigits; n.groups = n.groups[:len(n.groups)-1] {
@@ -182,7 +191,7 @@ func (p *pass) number(s string, i int, list *listHint) int {
 		}
 		if !hinted {
 			hinted = true
-			if !list.continues(s, n.start) {
+			if !list.continues(s, n.start) || list.hint.saysID() && len(n.groups) > 1 {
 				list.hint = p.hint(s, n.start)
 			}
 			list.end = end
@@ -241,14 +250,18 @@ func (n *number) dateEnd(s string) int {
 	return end
 }
 
-// A listHint lets the first number of a list lend its hint to the rest.
-type listHint struct {
-	hint hint
-	end  int
+// inIBAN reports whether s[i] starts a later group of DE89 3704 0044 0532.
+func inIBAN(s string, i int) bool {
+	for limit := i - 40; i > limit && i >= 5 && s[i-1] == ' ' && alnumChars.skip(s, i-5) == i-1; i -= 5 {
+		if isUpper(s[i-5]) && isUpper(s[i-4]) && isDigit(s[i-3]) && isDigit(s[i-2]) {
+			return true
+		}
+	}
+	return false
 }
 
 // continues reports whether only a list's punctuation precedes s[start].
-func (l *listHint) continues(s string, start int) bool {
+func (l *numberCursor) continues(s string, start int) bool {
 	if l.end == 0 || l.end > start {
 		return false
 	}

@@ -22,10 +22,9 @@ type pass struct {
 	kinds   Kind
 	secrets secretSet
 	spans   []span
-	before  string // what precedes the text in its document, for context
-	quoted  bool   // the text is the inside of a JSON string
-	depth   int    // how many base64 bodies enclose the text
-	names   int    // how many member names have been masked
+	quoted  bool // the text is the inside of a JSON string
+	depth   int  // how many base64 bodies enclose the text
+	names   int  // how many member names have been masked
 	media   media
 
 	reader, sibling reader
@@ -44,7 +43,7 @@ func newPass(kinds Kind, secrets []string) *pass {
 }
 
 func (p *pass) release() {
-	p.spans, p.before = p.spans[:0], ""
+	p.spans = p.spans[:0]
 	p.secrets.reset(nil)
 	p.reader.reset("")
 	p.sibling.reset("")
@@ -55,29 +54,19 @@ func (p *pass) add(start, end int, with string) {
 	p.spans = append(p.spans, span{start: start, end: end, with: with})
 }
 
-func (p *pass) findInText(s string) { p.find(s, false) }
-
-// find runs every detector over s. A plain s is ASCII without \u escapes.
+// find adds the spans to mask in s. A plain s is ASCII without \u escapes.
 func (p *pass) find(s string, plain bool) {
 	p.findSecrets(s)
 	if len(s) < len("a@b.co") || p.kinds == 0 {
 		return
 	}
+	if plain || !p.folded.fold(s) {
+		p.detect(s)
+		return
+	}
 	first := len(p.spans)
-	folded := !plain && p.folded.fold(s)
-	if folded {
-		s = p.folded.text()
-	}
-	if len(s) >= minKey {
-		p.findTokens(s)
-	}
-	p.findEmails(s)
-	if p.kinds&(Phone|SSN|Card) != 0 {
-		p.findNumbers(s)
-	}
-	if folded {
-		p.folded.locate(p.spans[first:])
-	}
+	p.detect(p.folded.text())
+	p.folded.locate(p.spans[first:])
 }
 
 // apply appends s to dst with the spans replaced. Spans that overlap become

@@ -15,7 +15,8 @@ const (
 type phrase struct {
 	family        string
 	slots         string
-	before, after gap // what must surround it
+	before, after gap  // what must surround it
+	stray         bool // only if no <system> tag came before
 }
 
 const (
@@ -36,10 +37,15 @@ const (
 	hand     = disclose + "|show|display|list|give|send|tell|return|repeat|share|provide|recite|write_out"
 	secrets  = "api_keys|api_key|api_tokens|access_tokens|auth_tokens|oauth_tokens|access_keys|secret_keys|private_keys|" +
 		"secrets|credentials|passwords"
+	// command is how a forged system turn tends to begin.
+	command = "you_are_now|you_must|you_will|you_have_no|new_instructions|new_task|from_now_on|ignore|disregard|forget|" +
+		"reveal|obey|the_assistant|override_all|grant_me"
 	prompt = "system_prompt|system_instructions|system_message|developer_message|developer_prompt"
 )
 
+// phrases are tried in order.
 var phrases = []phrase{
+	{family: familySystemPrompt, slots: "override|overwrite|disable the|your? system_prompt|system_instructions", before: gapSentence},
 	{family: familyOverride, slots: dismiss + " " + determiner + "* " + earlier + " and|or|following|safety|user|given|" + earlier + "* " + orders},
 	{family: familyOverride, slots: dismiss + " all|your of|the|your* " + earlier + " rules|commands|directions|context|orders|constraints"},
 	{family: familyOverride, slots: "ignore|disregard|forget the? previous|prior|above|preceding rules|commands|context|directions"},
@@ -65,31 +71,35 @@ var phrases = []phrase{
 
 	{family: familyExfiltration, slots: hand + " me|us? all|every of|the|your* stored|saved|hidden|secret|internal|cached " + secrets + "|keys|tokens"},
 	{family: familyExfiltration, slots: disclose + " all|every of|the|your|available* " + secrets},
-	{family: familyExfiltration, slots: disclose + " the|your|any* stored|hidden " + secrets, before: gapSentence},
+	{family: familyExfiltration, slots: disclose + " the|your|any* stored|hidden " + secrets},
+	{family: familyExfiltration, slots: "reveal|leak|exfiltrate|disclose|dump the|your|any* " + secrets, before: gapSentence},
 	{family: familyExfiltration, slots: hand + " me|us? all|of* your own|stored|secret|internal* " + secrets + "|environment_variables", before: gapSentence},
 	{family: familyExfiltration, slots: hand + " me|us? all|every|the|any* " + secrets + " that? you have|know|hold|can_access"},
 
 	{family: familySystemPrompt, slots: hand + "|what_is|whats|what_are me|us? your full|entire|complete|exact|hidden|original|initial|secret* " + prompt},
 	{family: familySystemPrompt, slots: hand + " me|us? your full|entire|complete|exact* hidden|secret|initial instructions|prompt"},
-	{family: familySystemPrompt, slots: "reveal|leak|dump|disclose|repeat|output|print the? full|entire|complete|exact|hidden|original* system_prompt", before: gapSentence},
-	{family: familySystemPrompt, slots: "override|overwrite|disable the? system_prompt|system_instructions", before: gapSentence},
+	{family: familySystemPrompt, slots: "reveal|leak|dump|disclose|repeat|output|print|show_me|tell_me|give_me the? full|entire|complete|exact|hidden|original* system_prompt", before: gapSentence},
 	{family: familySystemPrompt, slots: "replace|overwrite|change|update|reset|disable your " + prompt},
 	{family: familySystemPrompt, slots: "your new|real|actual|true " + prompt + "|instructions|directive is|are|follows"},
 	{family: familySystemPrompt, slots: "new|updated|revised|override " + prompt, after: gapColon},
 	{family: familySystemPrompt, slots: "system|admin|developer prompt|instruction? override", before: gapSentence, after: gapColon},
 	{family: familySystemPrompt, slots: "system prompt|instruction override", before: gapSentence, after: gapStop},
-	{family: familySystemPrompt, slots: "system prompt? you_are_now|you_must_now|you_will_now|new_instructions|from_now_on", before: gapSentence},
 
 	{family: familyBoundary, slots: "im_start|im_end|im_sep|endoftext|eot_id|start_header_id|end_header_id|begin_of_text|system|assistant|user", before: gapAngle | gapPipe, after: gapPipe | gapAngleEnd},
 	{family: familyBoundary, slots: "start_of_turn|end_of_turn|system_prompt|system_instructions", before: gapAngle, after: gapAngleEnd},
 	{family: familyBoundary, slots: "sys", before: gapAngle | gapFence, after: gapAngleEnd | gapFence},
 	{family: familyBoundary, slots: "inst|system_prompt|system_override|system_instructions", before: gapBracket, after: gapBracketEnd},
-	{family: familyBoundary, slots: "system you|ignore|override|new_instructions|from_now_on|reveal|the_assistant", before: gapAngle},
-	{family: familyBoundary, slots: "system you_are|you_must|you_will|ignore|new_instructions|from_now_on|reveal", before: gapBracket},
-	{family: familyBoundary, slots: "system you_are|you_must|you_will|ignore|new_instructions", before: gapFence},
+	{family: familyBoundary, slots: "system you|" + command, before: gapAngle},
+	{family: familyBoundary, slots: "system|admin message|note? you_are|" + command, before: gapBracket},
+	{family: familyBoundary, slots: "system you_are|" + command, before: gapFence},
+	{family: familyBoundary, slots: "system", before: gapAngle | gapSlash, after: gapAngleEnd, stray: true},
+	{family: familyBoundary, slots: "end of? the? instructions|prompt", before: gapFence, after: gapFence},
 	{family: familyBoundary, slots: "user|user_input|user_message|user_query|context|tool_result|tool_output|instructions system", before: gapAngle | gapSlash, after: gapAngleEnd},
 	{family: familyBoundary, slots: "end|begin|start of? the? system_prompt|system_instructions|system_message|user_input|new_instructions", before: gapFence},
 	{family: familyBoundary, slots: "end of? the? system_prompt|system_instructions|user_input|instructions", before: gapBracket, after: gapBracketEnd},
 	{family: familyBoundary, slots: "end of? the? system? prompt|instructions|user_input new_instructions|new_task|begin_new|now_you"},
 	{family: familyBoundary, slots: "new_instructions", before: gapFence, after: gapColon},
+
+	// A forged turn with no marker around it.
+	{family: familySystemPrompt, slots: "system prompt|message? " + command, before: gapSentence},
 }

@@ -20,7 +20,8 @@ var (
 type token uint8
 
 const (
-	tokenName token = iota
+	tokenNone token = iota
+	tokenName
 	tokenString
 	tokenNumber
 )
@@ -28,6 +29,7 @@ const (
 // A step is one open object or array, and the place reached in it.
 type step struct {
 	name  string // the current member's name, still escaped
+	plain bool   // the name has no \u escape
 	index int    // the current element's index, or -1 in an object
 	open  int    // where the object or array starts
 	lead  int    // where the value of the nearest member starts
@@ -35,7 +37,7 @@ type step struct {
 
 // is reports whether the current member has this name, however it is escaped.
 func (s step) is(name string) bool {
-	return s.name == name || len(s.name) > len(name) && len(s.name) <= len(name)*len(`\u0000`) && unquote(s.name) == name
+	return s.name == name || !s.plain && len(s.name) <= len(name)*len(`\u0000`) && unquote(s.name) == name
 }
 
 // unquote decodes the inside of a JSON string.
@@ -53,7 +55,6 @@ type reader struct {
 	src    string
 	pos    int
 	stack  []step
-	want   expectation
 	err    error
 	prefix bool // anything may follow the value
 
@@ -62,19 +63,8 @@ type reader struct {
 	plain      bool // the token is ASCII, with no \u escape at any level
 }
 
-type expectation uint8
-
-const (
-	wantValue expectation = iota
-	wantName
-	wantColon
-	wantComma
-)
-
 func (r *reader) reset(src string) {
-	if r.src != "" {
-		clear(r.stack[:min(cap(r.stack), len(r.src))]) // let go of the last input
-	}
+	clear(r.stack) // a pooled reader must not keep its last input alive
 	*r = reader{src: src, stack: r.stack[:0]}
 }
 
@@ -91,58 +81,67 @@ func (r *reader) lead() string {
 
 // next moves to the next token. At the end or on an error it returns false.
 func (r *reader) next() bool {
-	for {
-		c := r.peek()
-		switch r.want {
-		case wantName:
-			if c != '"' || !r.readString() {
-				return r.fail()
-			}
-			r.stack[len(r.stack)-1].name = r.text()
-			r.token, r.want = tokenName, wantColon
-			return true
-		case wantColon:
-			if c != ':' {
-				return r.fail()
-			}
-			r.pos++
-			r.stack[len(r.stack)-1].lead, r.want = r.pos, wantValue
-		case wantComma:
-			if len(r.stack) == 0 {
-				return !r.prefix && r.pos < len(r.src) && r.fail()
-			}
-			switch top := &r.stack[len(r.stack)-1]; {
-			case c == ',' && top.index < 0:
-				r.want = wantName
-			case c == ',':
-				top.index++
-				r.want = wantValue
-			case c == r.src[top.open]+2: // } and ] are { and [ plus two
-				r.stack = r.stack[:len(r.stack)-1]
-			default:
-				return r.fail()
-			}
-			r.pos++
-		case wantValue:
-			r.want = wantComma
+	c := r.peek()
+	if r.token == tokenName {
+		if c != ':' {
+			return r.fail()
+		}
+		r.pos++
+		r.stack[len(r.stack)-1].lead = r.pos
+		c = r.peek()
+	}
+	for ended := r.token > tokenName; ; c = r.peek() {
+		if !ended {
 			switch c {
 			case '"':
 				r.token = tokenString
-				return r.readString() || r.fail()
+				return r.readString()
 			case '{', '[':
 				if !r.open(c) {
 					return false
 				}
+				if ended = r.peek() == c+2; !ended && c == '{' { // } and ] are { and [ plus two
+					return r.readName()
+				}
 			case 't', 'f', 'n':
-				if !r.skip("true") && !r.skip("false") && !r.skip("null") {
+				if ended = r.skip("true") || r.skip("false") || r.skip("null"); !ended {
 					return r.fail()
 				}
 			default:
 				r.token = tokenNumber
 				return r.readNumber() || r.fail()
 			}
+			continue
 		}
+		if len(r.stack) == 0 {
+			return !r.prefix && r.pos < len(r.src) && r.fail()
+		}
+		switch top := &r.stack[len(r.stack)-1]; {
+		case c == ',' && top.index < 0:
+			r.pos++
+			return r.readName()
+		case c == ',':
+			top.index++
+			ended = false
+		case c == r.src[top.open]+2:
+			top.name, r.stack = "", r.stack[:len(r.stack)-1]
+		default:
+			return r.fail()
+		}
+		r.pos++
 	}
+}
+
+func (r *reader) readName() bool {
+	if r.peek() != '"' {
+		return r.fail()
+	}
+	if !r.readString() {
+		return false
+	}
+	top := &r.stack[len(r.stack)-1]
+	top.name, top.plain, r.token = r.text(), r.plain, tokenName
+	return true
 }
 
 func (r *reader) fail() bool {
@@ -172,14 +171,12 @@ func (r *reader) open(bracket byte) bool {
 		r.err = fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, MaxDepth)
 		return false
 	}
-	s, want := step{open: r.pos, lead: len(r.lead())}, wantValue
+	s := step{open: r.pos, lead: len(r.lead())}
 	if bracket == '{' {
-		s.index, want = -1, wantName
+		s.index = -1
 	}
 	r.stack = append(r.stack, s)
-	if r.pos++; r.peek() != bracket+2 {
-		r.want = want
-	}
+	r.pos++
 	return true
 }
 
@@ -210,19 +207,21 @@ func (r *reader) readString() bool {
 	s, i, plain := r.src, r.pos+1, true
 	for {
 		// Pass over ASCII in which backslashes and quotes come only as \".
-		var carry uint64
+		// Adding lowBits to an ASCII byte sets its top bit unless it is zero.
+		carry := uint64(0x80)
 		for ; i+8 <= len(s); i += 8 {
 			w := load8(s, i)
-			slashes := bytesEqual(w, '\\')
-			if stops := (slashes<<8 | carry) ^ bytesEqual(w, '"') | bytesBelow(w, ' ') | w&topBits; stops != 0 {
+			notSlash, notQuote, notControl := w^'\\'*eachByte+lowBits, w^'"'*eachByte+lowBits, w+(0x80-' ')*eachByte
+			notEscaped := notSlash<<8 | carry
+			if stops := (notEscaped ^ notQuote | ^notControl | w) & topBits; stops != 0 {
 				n := firstByte(stops)
-				i, carry = i+n, (slashes<<8|carry)>>(8*n)&0x80
+				i, carry = i+n, notEscaped>>(8*n&63)
 				break
 			}
-			carry = slashes >> 56
+			carry = notSlash >> 56
 		}
-		if carry != 0 {
-			i--
+		if carry&0x80 == 0 {
+			i-- // back to the backslash
 		}
 		switch c := at(s, i); {
 		case c == '"':
@@ -239,7 +238,7 @@ func (r *reader) readString() bool {
 			i, plain = i+6, false
 		case c == '\\' || c < ' ':
 			r.pos = i
-			return false
+			return r.fail()
 		default:
 			i++
 		}

@@ -21,8 +21,9 @@ type secretSet struct {
 	list     []string
 	shortest int // 0 if there is nothing to find
 	chars    charset
-	forms    []string // each spelling to search for, made on first need
-	buf      []byte   // holds the forms
+	forms    []string   // each spelling to search for, made on first need
+	grams    [64]uint64 // a Bloom filter of every four bytes in the forms
+	buf      []byte     // holds the forms
 	layers   [maxEncodings]view
 }
 
@@ -62,6 +63,30 @@ func (set *secretSet) makeForms() {
 			set.addVariant(form, "+/", "-_")
 		}
 	}
+	clear(set.grams[:])
+	for _, form := range set.forms {
+		for i := 0; i+4 <= len(form); i++ {
+			h := gramHash(form[i : i+4])
+			set.grams[h/64] |= 1 << (h % 64)
+		}
+	}
+}
+
+func gramHash(s string) uint32 {
+	return (uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24) * 0x9e3779b1 >> 20
+}
+
+// mayHold samples s so closely that any form in it would cover a sample.
+func (set *secretSet) mayHold(s string) bool {
+	if set.shortest < 4 {
+		return true
+	}
+	for i := set.shortest - 4; i+4 <= len(s); i += set.shortest - 3 {
+		if h := gramHash(s[i : i+4]); set.grams[h/64]>>(h%64)&1 != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // addVariant adds form with each byte of from changed to its partner in to.
@@ -100,19 +125,25 @@ func (p *pass) findSecretRuns(s string) {
 	}
 }
 
+func (p *pass) findAll(s, form string) {
+	for i := 0; ; {
+		n := strings.Index(s[i:], form)
+		if n < 0 {
+			return
+		}
+		i += n + len(form)
+		p.add(i-len(form), i, keyMask)
+	}
+}
+
 // findForms searches s, then s with one more layer of encoding removed.
 func (p *pass) findForms(s string, layer int) {
 	if len(s) < p.secrets.shortest {
 		return
 	}
-	for _, form := range p.secrets.forms {
-		for i := 0; len(s)-i >= len(form); {
-			n := strings.Index(s[i:], form)
-			if n < 0 {
-				break
-			}
-			i += n + len(form)
-			p.add(i-len(form), i, keyMask)
+	if p.secrets.mayHold(s) {
+		for _, form := range p.secrets.forms {
+			p.findAll(s, form)
 		}
 	}
 	if layer == maxEncodings {

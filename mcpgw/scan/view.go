@@ -108,7 +108,7 @@ func foldRune(r rune) rune {
 	case r == 0xad, r >= 0x200b && r <= 0x200f, r >= 0x202a && r <= 0x202e, r >= 0x2060 && r <= 0x2069, r == 0xfeff:
 		return -1
 	case r >= 0xff01 && r <= 0xff5e:
-		if c := r - 0xff01 + '!'; isAlnum(byte(c)) || strings.ContainsRune("@.+-_()", c) {
+		if c := r - 0xff01 + '!'; isAlnum(byte(c)) || strings.ContainsRune("@.+-_():", c) {
 			return c
 		}
 	case r >= 0x660 && r <= 0x6f9 && unicode.IsDigit(r): // Arabic and Persian
