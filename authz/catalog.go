@@ -52,3 +52,22 @@ func (o *Offers) Resolve(name string) Permission {
 	}
 	return Permission(name)
 }
+
+// ResolveAll applies Resolve to each name.
+func (o *Offers) ResolveAll(names []Permission) []Permission {
+	resolved := make([]Permission, len(names))
+	for i, name := range names {
+		resolved[i] = o.Resolve(string(name))
+	}
+	return resolved
+}
+
+// Within returns the offers that ceiling matches, by permission, pattern or tool name.
+func (o *Offers) Within(ceiling []Permission) *Offers {
+	kept, _ := Expand(o.ResolveAll(ceiling), o.sorted)
+	within := &Offers{make(map[Permission]Offer, len(kept)), kept, o.tools}
+	for _, p := range kept {
+		within.byPermission[p] = o.byPermission[p]
+	}
+	return within
+}

@@ -27,6 +27,9 @@ const (
 	ApprovalRequired Reason = "approval_required" // a person must approve this call
 	ApprovalDenied   Reason = "approval_denied"   // a person refused this call
 
+	SessionRequired   Reason = "session_required"   // the reference dialect needs initialize first
+	InvalidState      Reason = "invalid_state"      // a continuation is forged, expired or already used
+	TooManyApprovals  Reason = "too_many_approvals" // the agent has too many calls waiting
 	UnknownTool       Reason = "unknown_tool"
 	InvalidToolName   Reason = "invalid_tool_name"
 	InvalidArguments  Reason = "invalid_arguments"

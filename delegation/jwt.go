@@ -39,6 +39,9 @@ func (k *Keys) Sign(ctx context.Context, claims jwt.Claims) (string, error) {
 // being valid, which a key's retirement can bring forward. A bad token is
 // [authz.ErrUnauthenticated].
 func (k *Keys) Verify(ctx context.Context, token, audience string, leeway time.Duration, claims jwt.Claims) (until time.Time, err error) {
+	if token == "" {
+		return time.Time{}, authz.Errorf(authz.ErrUnauthenticated, "No token was given: send one as Authorization: Bearer <token>")
+	}
 	if len(token) > maxTokenSize {
 		return time.Time{}, authz.Errorf(authz.ErrUnauthenticated, "The token is larger than %d bytes", maxTokenSize)
 	}

@@ -173,12 +173,7 @@ func describe(err error) error {
 // Members calls visit with each name and value of a JSON object. Both are slices of the input,
 // unless the name has escapes.
 func Members(object []byte, visit func(name, value []byte) error) error {
-	d := NewDecoder(object)
-	defer d.Release()
-	if token, err := d.ReadToken(); err != nil || token.Kind() != '{' {
-		return errors.New("expected a JSON object")
-	}
-	for d.PeekKind() != '}' {
+	return each(object, '{', "expected a JSON object", func(d *Decoder) error {
 		name, err := d.Next(object)
 		if err != nil {
 			return err
@@ -187,14 +182,8 @@ func Members(object []byte, visit func(name, value []byte) error) error {
 		if err != nil {
 			return err
 		}
-		if err := visit(Unquote(name), value); err != nil {
-			return err
-		}
-	}
-	if _, err := d.ReadToken(); err != nil {
-		return describe(err)
-	}
-	return d.End()
+		return visit(Unquote(name), value)
+	})
 }
 
 // Next reads a value and returns it as a slice of input, which d was made from, so that it stays
@@ -224,4 +213,33 @@ func Unquote(value []byte) []byte {
 func AppendString(dst []byte, s string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, s) // the only error reports that replacement
 	return dst
+}
+
+// Items calls visit with each item of a JSON array, as a slice of the input.
+func Items(array []byte, visit func(item []byte) error) error {
+	return each(array, '[', "expected a JSON array", func(d *Decoder) error {
+		item, err := d.Next(array)
+		if err != nil {
+			return err
+		}
+		return visit(item)
+	})
+}
+
+// each calls read until the object or array that input holds is used up.
+func each(input []byte, open jsontext.Kind, mismatch string, read func(*Decoder) error) error {
+	d := NewDecoder(input)
+	defer d.Release()
+	if token, err := d.ReadToken(); err != nil || token.Kind() != open {
+		return errors.New(mismatch)
+	}
+	for kind := d.PeekKind(); kind != '}' && kind != ']'; kind = d.PeekKind() {
+		if err := read(d); err != nil {
+			return err
+		}
+	}
+	if _, err := d.ReadToken(); err != nil {
+		return describe(err)
+	}
+	return d.End()
 }

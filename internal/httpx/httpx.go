@@ -1,0 +1,55 @@
+// Package httpx holds what the gateway and the REST API do alike over HTTP.
+package httpx
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+
+	"github.com/deeplinq/deeplinq/internal/jsonx"
+)
+
+// Bearer returns the request's bearer token, or "".
+func Bearer(h http.Header) string {
+	scheme, token, _ := strings.Cut(h.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+// Error writes {"detail": message}.
+func Error(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(jsonx.AppendString([]byte(`{"detail":`), message), '}')) // the client has gone
+}
+
+// Challenge returns the WWW-Authenticate header for a request whose token was missing or refused.
+func Challenge(h http.Header) string {
+	if Bearer(h) == "" {
+		return "Bearer"
+	}
+	return `Bearer error="invalid_token"`
+}
+
+// Unauthorized writes a 401.
+func Unauthorized(w http.ResponseWriter, r *http.Request, cause error) {
+	w.Header().Set("WWW-Authenticate", Challenge(r.Header))
+	Error(w, http.StatusUnauthorized, cause.Error())
+}
+
+// ReadBody reads the body into scratch. Past limit the error is an *http.MaxBytesError.
+func ReadBody(w http.ResponseWriter, r *http.Request, scratch []byte, limit int64) ([]byte, error) {
+	if r.ContentLength > limit {
+		return scratch[:0], &http.MaxBytesError{Limit: limit}
+	}
+	body := bytes.NewBuffer(scratch[:0])
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
+	return body.Bytes(), err
+}
+
+// TrimJSON removes the byte order mark and the space that editors leave around a JSON text.
+func TrimJSON(text []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+}
