@@ -247,8 +247,8 @@ func TestDiscovery(t *testing.T) {
 	named, tenant := p.challenge, p.origin+"/tenant"
 	resource, issuer := resourceDocument(p.url, tenant), p.issuerDocument(tenant)
 	type documents = map[string]string
-	withIssuer := func(old, new string) documents {
-		return documents{"/meta": resource, issuerPath + "/tenant": strings.Replace(issuer, old, new, 1)}
+	withIssuer := func(from, to string) documents {
+		return documents{"/meta": resource, issuerPath + "/tenant": strings.Replace(issuer, from, to, 1)}
 	}
 	withResource := func(claimed string) documents {
 		return documents{"/meta": resourceDocument(claimed, tenant), issuerPath + "/tenant": issuer}
