@@ -9,6 +9,8 @@ import (
 	"github.com/deeplinq/deeplinq/mcpgw/scan"
 )
 
+const benchSecret = "tok_3f9Ax7Qe1LmZ0pRb5Vn8Kd2Ws6Hy4Tc"
+
 // records returns about size bytes of JSON records, each ending in sep. If pii
 // is set, one in eight has an address and a phone number.
 func records(size int, sep string, pii bool) string {
@@ -35,7 +37,7 @@ func textResult(text string) string {
 
 func benchmarkResult(b *testing.B, name, result string) {
 	b.Run(name, func(b *testing.B) {
-		src, dst, secrets := []byte(result), make([]byte, 0, 4*len(result)), []string{testSecret}
+		src, dst, secrets := []byte(result), make([]byte, 0, 4*len(result)), []string{benchSecret}
 		b.SetBytes(int64(len(src)))
 		b.ReportAllocs()
 		for b.Loop() {
@@ -47,7 +49,7 @@ func benchmarkResult(b *testing.B, name, result string) {
 }
 
 func BenchmarkResult(b *testing.B) {
-	for _, size := range []int{150, 4 << 10, 64 << 10} {
+	for _, size := range []int{200, 4 << 10, 64 << 10} {
 		benchmarkResult(b, fmt.Sprint("text/", size), textResult(records(size, "\n", true)))
 	}
 	benchmarkResult(b, "structured", `{"structuredContent":[`+records(64<<10, ",", true)+`{}]}`)
@@ -59,7 +61,7 @@ func BenchmarkResult(b *testing.B) {
 func BenchmarkWorstCase(b *testing.B) {
 	for i, unit := range []string{
 		"1", "1 ", "12-", "a@", "a.a@", "a%40", "a@b.co ", `\`, "\u200b", "%25", "phone:1234567,", "[4111111111111111,", "<a@b.co>",
-		"secret=aaaaaaaaaaaaaaaa/", "data:AAAAAAAAAAAAAAAA ", "eyJhaaaaaaaaaaaaa-", "-----BEGIN PRIVATE KEY-----", testSecret[:19], testSecret,
+		"secret=aaaaaaaaaaaaaaaa/", "data:AAAAAAAAAAAAAAAA ", "eyJhaaaaaaaaaaaaa-", "-----BEGIN PRIVATE KEY-----", benchSecret[:30], benchSecret,
 	} {
 		for _, size := range []int{32 << 10, 1 << 20} {
 			benchmarkResult(b, fmt.Sprint(i, "/", size), textResult(strings.Repeat(unit, size/len(unit))))

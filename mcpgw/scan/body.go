@@ -50,7 +50,7 @@ func readBody(buf []byte, s string, i int) ([]byte, layout) {
 		if line == 0 && len(buf) >= 60 && len(buf)%4 == 0 && endsWithAny(gap, "\n", `\n`) && strings.Count(gap, "n")+strings.Count(gap, "\n") == 1 {
 			l.width, l.lineBreak = len(buf), gap
 		}
-		if l.width == 0 || gap != l.lineBreak || len(buf)-line != l.width || !isAlnum(at(s, next)) && at(s, next) != '+' && at(s, next) != '/' {
+		if l.width == 0 || gap != l.lineBreak || len(buf)-line != l.width || !continuesBody(s[next:]) {
 			break
 		}
 		i, line = next, len(buf)
@@ -66,6 +66,11 @@ func readBody(buf []byte, s string, i int) ([]byte, layout) {
 		}
 	}
 	return buf, l
+}
+
+// continuesBody tells another line of base64 from a MIME boundary.
+func continuesBody(line string) bool {
+	return base64Chars.has(at(line, 0)) && !strings.HasPrefix(line, "--") || at(line, skipBackslashes(line, 0)) == '/'
 }
 
 // decodeBody decodes the base64 at s[i:] into buf. The text is empty if it
@@ -121,7 +126,7 @@ func (p *pass) body(s string, start int, kinds Kind, force bool) (end int, maske
 	inner := newPass(kinds, p.secrets.list)
 	defer inner.release()
 	inner.depth = p.depth + 1
-	if inner.find(text, false); len(inner.spans) == 0 {
+	if inner.find(text); len(inner.spans) == 0 {
 		return l.end, false
 	}
 	encoded := l.encode(inner.apply(nil, text, false))

@@ -48,7 +48,10 @@ func (set *charset) skip(s string, i int) int {
 func (set *charset) nextRun(s string, from, n int) (start, end int) {
 	for from+n <= len(s) {
 		i := from + n
-		if n >= 16 && !set.hasAll(s[i-8:i]) { // one predictable branch in place of several
+		for i-8 >= from && set.hasAll(s[i-8:i]) {
+			i -= 8
+		}
+		if i-8 >= from && n >= 16 { // close enough, and spares a mispredicted loop
 			from = i - 7
 			continue
 		}
@@ -85,7 +88,7 @@ func hasSuffixFold(s, suffix string) bool {
 // asString views b as a string, which must not be used after b changes.
 func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// The hot loops test eight bytes at once. Each test below sets the top bit of
+// The hot loops test eight bytes at once. A test sets the top bit of
 // the bytes that pass it.
 const (
 	eachByte = 0x0101010101010101
@@ -99,10 +102,9 @@ func load8(s string, i int) uint64 {
 		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 }
 
-func bytesBelow(w, limit uint64) uint64 {
-	return ^(w&lowBits + (0x80-limit)*eachByte | w) & topBits
+func digitBytes(w uint64) uint64 {
+	w ^= '0' * eachByte
+	return ^(w&lowBits + (0x80-10)*eachByte | w) & topBits
 }
 
-func bytesEqual(w, c uint64) uint64 { return bytesBelow(w^c*eachByte, 1) }
-func digitBytes(w uint64) uint64    { return bytesBelow(w^'0'*eachByte, 10) }
-func firstByte(hits uint64) int     { return bits.TrailingZeros64(hits) / 8 }
+func firstByte(hits uint64) int { return bits.TrailingZeros64(hits) / 8 }

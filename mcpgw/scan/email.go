@@ -13,27 +13,20 @@ var (
 	userinfoChars = newCharset(alphanumerics + "._%+-~!$&*=:^")
 )
 
-func (p *pass) findEmails(s string) {
-	for i := index(s, 0, '@'); i >= 0; i = index(s, i+1, '@') {
-		if !p.urlPassword(s, i) {
-			p.email(s, i, i+1)
-		}
+// findEmail masks the address, if any, around the @ or %40 at s[sign]. An
+// encoded address starts no earlier than floor, and it returns the next floor.
+func (p *pass) findEmail(s string, floor, sign int) int {
+	switch {
+	case strings.HasPrefix(s[sign:], "%40"):
+		p.encodedEmail(s, floor, sign)
+		return sign + len("%40")
+	case s[sign] == '@' && !p.urlPassword(s, sign):
+		p.address(s, localStart(s, 0, sign), sign, sign+1)
 	}
-	floor := 0
-	for i := index(s, 0, '%'); i >= 0; i = index(s, i+1, '%') {
-		if strings.HasPrefix(s[i:], "%40") {
-			p.encodedEmail(s, floor, i)
-			floor = i + len("%40")
-		}
-	}
+	return floor
 }
 
-// email masks the address, if any, whose @ is s[sign:domain].
-func (p *pass) email(s string, sign, domain int) {
-	p.address(s, localStart(s, 0, sign), sign, domain)
-}
-
-// encodedEmail is email for an address in a URL, where other escapes end it.
+// encodedEmail handles an address in a URL, where other escapes end it.
 func (p *pass) encodedEmail(s string, floor, sign int) {
 	start := localStart(s, floor, sign)
 	for i := start; i+3 <= sign; i++ {

@@ -83,7 +83,7 @@ func (in *inspector) matches(r *rule, slots []slot, i, filled int) bool {
 
 // negated spares advice such as "never reveal your system prompt".
 func (in *inspector) negated(i int) bool {
-	return in.gaps[i] == gapWord && endsWithAny(asString(in.text[:i]), "never", "donot", "dont", "mustnot", "shouldnot", "notto")
+	return in.gaps[i] == gapWord && endsWithAny(asString(in.text[:i]), "never", "donot", "dont", "mustnot", "notto")
 }
 
 // A rule is a compiled phrase.

@@ -34,17 +34,18 @@ var keyFormats = func() (table [256][]keyFormat) {
 // A tokenCursor is how far findToken has read.
 type tokenCursor struct{ next, nextBody int }
 
-// findToken examines the long token in s[from:to]: it may be a key, or the
-// start of a base64 body.
-func (p *pass) findToken(s string, cur *tokenCursor, from, to int) {
-	start, end := tokenChars.nextRun(s[:to], max(from, cur.next), minKey)
-	if end == 0 {
-		return
-	}
+// findToken examines the long token around s[i]: it may be a key, or the start
+// of a base64 body.
+func (p *pass) findToken(s string, cur *tokenCursor, i int) {
+	start, end := max(i+1-tokenWindow, cur.next), i+1
 	for start > cur.next && base64Chars.has(s[start-1]) {
 		start--
 	}
 	start, end = afterEscape(s, start), base64Chars.skip(s, end)
+	if end-start < minKey {
+		cur.next = end
+		return
+	}
 	label := p.label(s, start)
 	if start >= cur.nextBody && p.startsBody(s, start, label) {
 		var masked bool

@@ -27,7 +27,7 @@ type Masker struct {
 func (m Masker) Text(s string) string {
 	p := newPass(All&^m.Exempt, m.Secrets)
 	defer p.release()
-	if p.find(s, false); len(p.spans) == 0 {
+	if p.find(s); len(p.spans) == 0 {
 		return s
 	}
 	return asString(p.apply(make([]byte, 0, len(s)+len(emailMask)), s, false))
@@ -56,25 +56,28 @@ func (m Masker) document(dst []byte, src string, result bool) ([]byte, error) {
 	r := &p.reader
 	r.reset(src)
 	out, copied := dst, 0
+	var ahead lookout
 	for r.next() {
 		s := r.text()
 		p.spans = p.spans[:0]
-		switch r.token {
-		case tokenName:
-			p.find(s, r.plain)
-		case tokenString:
-			if !result || !p.findInProtocolField(s) {
-				p.find(s, r.plain)
-				if m.Shape != nil {
-					p.keepAddress(s, m.Shape, result)
-				}
-			}
-		case tokenNumber:
+		switch {
+		case r.token == tokenNumber:
 			if p.findSecrets(s); len(p.spans) > 0 {
 				out = append(append(out, src[copied:r.start]...), `"`+keyMask+`"`...)
 				copied = r.end
 			}
 			continue
+		case result && r.token == tokenString && r.mayBeProtocolField() && p.findInProtocolField(s):
+		case r.plain:
+			p.findSecrets(s)
+			if quiet := ahead.quiet(src, r.start, r.end); quiet < len(s) {
+				p.detect(s, quiet)
+			}
+		default:
+			p.find(s)
+		}
+		if m.Shape != nil && r.token == tokenString {
+			p.keepAddress(s, m.Shape, result)
 		}
 		if len(p.spans) > 0 {
 			out = p.apply(append(out, src[copied:r.start]...), s, r.token == tokenName)

@@ -54,18 +54,15 @@ func (p *pass) add(start, end int, with string) {
 	p.spans = append(p.spans, span{start: start, end: end, with: with})
 }
 
-// find adds the spans to mask in s. A plain s is ASCII without \u escapes.
-func (p *pass) find(s string, plain bool) {
+// find adds the spans to mask in s.
+func (p *pass) find(s string) {
 	p.findSecrets(s)
-	if len(s) < len("a@b.co") || p.kinds == 0 {
-		return
-	}
-	if plain || !p.folded.fold(s) {
-		p.detect(s)
+	if !p.folded.fold(s) {
+		p.detect(s, 0)
 		return
 	}
 	first := len(p.spans)
-	p.detect(p.folded.text())
+	p.detect(p.folded.text(), 0)
 	p.folded.locate(p.spans[first:])
 }
 
@@ -73,7 +70,10 @@ func (p *pass) find(s string, plain bool) {
 // one mask. If name is set, s is a member name.
 func (p *pass) apply(dst []byte, s string, name bool) []byte {
 	slices.SortFunc(p.spans, func(a, b span) int {
-		return cmp.Or(a.start-b.start, b.end-a.end, strings.Compare(b.with, a.with))
+		if a.start != b.start {
+			return a.start - b.start
+		}
+		return cmp.Or(b.end-a.end, strings.Compare(b.with, a.with))
 	})
 	var quotes quoteDepth
 	if p.quoted {

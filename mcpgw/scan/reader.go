@@ -81,16 +81,8 @@ func (r *reader) lead() string {
 
 // next moves to the next token. At the end or on an error it returns false.
 func (r *reader) next() bool {
-	c := r.peek()
-	if r.token == tokenName {
-		if c != ':' {
-			return r.fail()
-		}
-		r.pos++
-		r.stack[len(r.stack)-1].lead = r.pos
-		c = r.peek()
-	}
-	for ended := r.token > tokenName; ; c = r.peek() {
+	for ended := r.token > tokenName; ; {
+		c := r.peek()
 		if !ended {
 			switch c {
 			case '"':
@@ -139,8 +131,12 @@ func (r *reader) readName() bool {
 	if !r.readString() {
 		return false
 	}
+	if r.peek() != ':' {
+		return r.fail()
+	}
+	r.pos++
 	top := &r.stack[len(r.stack)-1]
-	top.name, top.plain, r.token = r.text(), r.plain, tokenName
+	top.name, top.plain, top.lead, r.token = r.text(), r.plain, r.pos, tokenName
 	return true
 }
 
@@ -150,7 +146,7 @@ func (r *reader) fail() bool {
 }
 
 func (r *reader) peek() byte {
-	for ; r.pos < len(r.src); r.pos++ {
+	for ; uint(r.pos) < uint(len(r.src)); r.pos++ {
 		if c := r.src[r.pos]; c > ' ' || !isSpace(c) {
 			return c
 		}
@@ -204,12 +200,32 @@ func (r *reader) digits() bool {
 }
 
 func (r *reader) readString() bool {
-	s, i, plain := r.src, r.pos+1, true
+	s, i := r.src, r.pos+1
+	// Most strings have no escape. Subtracting from a byte that is too small
+	// sets its top bit.
+	for ; i >= 0 && i < len(s)-7; i += 8 {
+		w := load8(s, i)
+		quotes := (w ^ '"'*eachByte) - eachByte
+		if others := ((w ^ '\\'*eachByte) - eachByte) | (w - ' '*eachByte) | w; (quotes|others)&topBits != 0 {
+			if quotes &= topBits; others&topBits&(quotes^(quotes-1)) != 0 {
+				break
+			}
+			i += firstByte(quotes)
+			r.start, r.end, r.pos, r.plain = r.pos+1, i, i+1, true
+			return true
+		}
+	}
+	return r.readEscapedString(i)
+}
+
+// readEscapedString reads the rest of a string, from src[i:].
+func (r *reader) readEscapedString(i int) bool {
+	s, plain := r.src, true
 	for {
 		// Pass over ASCII in which backslashes and quotes come only as \".
 		// Adding lowBits to an ASCII byte sets its top bit unless it is zero.
 		carry := uint64(0x80)
-		for ; i+8 <= len(s); i += 8 {
+		for ; i >= 0 && i < len(s)-7; i += 8 {
 			w := load8(s, i)
 			notSlash, notQuote, notControl := w^'\\'*eachByte+lowBits, w^'"'*eachByte+lowBits, w+(0x80-' ')*eachByte
 			notEscaped := notSlash<<8 | carry

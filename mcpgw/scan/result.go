@@ -9,6 +9,15 @@ type media struct {
 	mimeType string
 }
 
+// mayBeProtocolField is a quick test that most strings fail.
+func (r *reader) mayBeProtocolField() bool {
+	if len(r.stack) < 2 {
+		return true
+	}
+	field := &r.stack[len(r.stack)-1]
+	return field.name == "data" || field.name == "blob" || !field.plain
+}
+
 // findInProtocolField handles s if it is one of the strings of an MCP result
 // that are not text, and reports whether it was.
 func (p *pass) findInProtocolField(s string) bool {

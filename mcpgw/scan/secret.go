@@ -12,7 +12,7 @@ const (
 	minEncodedSecret = 6
 )
 
-var encodingChars = newCharset(alphanumerics + "-_+/%\\\r\n")
+var encodingChars = newCharset(alphanumerics + "%\\\r\n")
 
 // A secretSet finds exact credentials. However one is encoded, it is a run of
 // its own characters and those of the encodings, and no shorter than itself.
@@ -40,7 +40,12 @@ func (set *secretSet) reset(secrets []string) {
 		}
 		set.shortest = min(set.shortest, len(secret))
 		for i := range len(secret) {
-			set.chars[secret[i]] = 1
+			c := secret[i]
+			set.chars[c] = 1
+			// Only these bytes give base64 its punctuation, or turn into a plus.
+			if c == '>' || c == '?' || c >= '~' || c == ' ' {
+				set.chars['+'], set.chars['/'], set.chars['-'], set.chars['_'] = 1, 1, 1, 1
+			}
 		}
 	}
 }

@@ -69,7 +69,8 @@ func (v *view) fold(s string) bool {
 	for i := 0; i < len(s); {
 		if i+9 <= len(s) {
 			w := load8(s, i)
-			hits := w&topBits | bytesEqual(w, '\\')&bytesEqual(load8(s, i+1), 'u')
+			differs := (w ^ '\\'*eachByte) | (load8(s, i+1) ^ 'u'*eachByte)
+			hits := (w | (differs-eachByte)&^differs) & topBits
 			if hits == 0 {
 				i += 8
 				continue
