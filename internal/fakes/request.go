@@ -107,3 +107,8 @@ func find(items []object, member string, value any) object {
 func mentions(value any, word string) bool {
 	return strings.Contains(strings.ToLower(fmt.Sprint(value)), strings.ToLower(word))
 }
+
+// numbered returns a page of items, counting from 1.
+func numbered(items []object, page, size int) []object {
+	return items[min((page-1)*size, len(items)):min(page*size, len(items))]
+}

@@ -72,7 +72,7 @@ func (e *Error) tidy(credential string) {
 // throttling, and 408 and 5xx a failure. It takes the explanation from the body's "message" or
 // "error". A [Config.Diagnose] can start from it and add a provider's quirks.
 func Diagnose(r *Response) *Error {
-	e := &Error{Status: r.Status, RetryAfter: retryAfter(r.Header.Get("Retry-After"))}
+	e := &Error{Status: r.Status, RetryAfter: r.RetryAfter()}
 	switch {
 	case r.Status/100 == 2:
 		return nil
@@ -90,7 +90,9 @@ func Diagnose(r *Response) *Error {
 	return e
 }
 
-func retryAfter(value string) time.Duration {
+// RetryAfter returns the wait that the Retry-After header asks for, or zero.
+func (r *Response) RetryAfter() time.Duration {
+	value := r.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
 	}

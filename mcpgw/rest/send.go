@@ -44,8 +44,10 @@ func (c *Call) send(ctx context.Context, route string, args Args, write bool) (*
 				return response, nil
 			}
 			refusal.tidy(c.credential)
-			err, unclear = refusal, refusal.Kind == Unavailable
-			retry, wait = unclear || refusal.Kind == Throttled, max(wait, refusal.RetryAfter)
+			err, wait = refusal, max(wait, refusal.RetryAfter)
+			retry = refusal.Kind == Unavailable || refusal.Kind == Throttled
+			// A server may answer with one of these redirects after it has acted.
+			unclear = refusal.Kind == Unavailable || response.Status == http.StatusFound || response.Status == http.StatusSeeOther
 		}
 		if write || !retry || attempt == maxAttempts || !sleep(ctx, wait) {
 			return nil, s.failure(err, write && unclear)

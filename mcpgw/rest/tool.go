@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -121,6 +122,8 @@ func (p Param) schema() (schema, error) {
 	return s, nil
 }
 
+var manySegments = regexp.MustCompile(`\{([^{}]*)\.\.\.\}`)
+
 // describe checks the declaration and returns what the gateway lists.
 func (t *Tool) describe(service string) (mcpgw.Tool, error) {
 	if t.Permission.Validate() != nil || t.Permission.Service() != service {
@@ -153,6 +156,11 @@ func (t *Tool) describe(service string) (mcpgw.Tool, error) {
 	method, _, _, err := expand(t.Route, sample)
 	if err != nil {
 		return mcpgw.Tool{}, err
+	}
+	for _, match := range manySegments.FindAllStringSubmatch(t.Route, -1) {
+		if sample[match[1]] == nil { // expand lets these be empty
+			return mcpgw.Tool{}, fmt.Errorf("%s is missing from its parameters", match[1])
+		}
 	}
 	encoded, err := json.Marshal(input, json.Deterministic(true))
 	readOnly := t.ReadOnly || method == http.MethodGet

@@ -15,6 +15,7 @@ import (
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/internal/fakes"
 	"github.com/deeplinq/deeplinq/mcpgw"
+	"github.com/deeplinq/deeplinq/mcpgw/scan"
 	"github.com/deeplinq/deeplinq/mcpgw/services"
 )
 
@@ -35,7 +36,8 @@ type rig struct {
 func start(t *testing.T, name string) *rig {
 	t.Helper()
 	fake := map[string]func(string) *fakes.Server{
-		"notion": fakes.NewNotion,
+		"notion": fakes.NewNotion, "slack": fakes.NewSlack, "gdrive": fakes.NewDrive,
+		"gcalendar": fakes.NewCalendar, "gmail": fakes.NewGmail, "github": fakes.NewGitHub,
 	}[name](token)
 	server := httptest.NewServer(fake)
 	t.Cleanup(server.Close)
@@ -119,4 +121,12 @@ func (d doc) at(path string) any {
 		}
 	}
 	return value
+}
+
+// masked returns the result as an agent would see it.
+func (d doc) masked(t *testing.T) doc {
+	t.Helper()
+	result, err := scan.Masker{}.Result(nil, mcpgw.TextResult(d.text))
+	require.NoError(t, err)
+	return parse(t, parse(t, string(result)).at("content.0.text").(string))
 }

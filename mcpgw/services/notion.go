@@ -96,15 +96,6 @@ func diagnoseNotion(r *rest.Response) *rest.Error {
 
 var notionLink = regexp.MustCompile(`^https://(?:[\w-]+\.)*notion\.(?:so|site|com)/[^?#]*([0-9a-f]{32})/?(?:[?#]|$)`)
 
-// linkedID returns the id in a pasted link, or else the text itself.
-func linkedID(link *regexp.Regexp, text string) string {
-	text = strings.TrimSpace(text)
-	if match := link.FindStringSubmatch(text); match != nil {
-		return match[1]
-	}
-	return text
-}
-
 func acceptPageLink(_ context.Context, c *rest.Call) error {
 	c.Args["page_id"] = linkedID(notionLink, c.Args.String("page_id"))
 	return nil

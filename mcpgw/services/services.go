@@ -27,14 +27,14 @@ type Config struct {
 	HandleKey []byte
 }
 
-func declarations() []rest.Config {
-	return []rest.Config{notion()}
+func declarations(h *handles) []rest.Config {
+	return []rest.Config{notion(), slack(), drive(), calendar(h), gmail(), github()}
 }
 
 // Names lists the built-in services.
 func Names() []string {
 	var names []string
-	for _, service := range declarations() {
+	for _, service := range declarations(nil) {
 		names = append(names, service.Name)
 	}
 	return names
@@ -48,10 +48,13 @@ func New(config Config) ([]mcpgw.ToolBackend, error) {
 			return nil, fmt.Errorf("there is no built-in service %q: choose from %s", name, strings.Join(names, ", "))
 		}
 	}
+	h, err := newHandles(config.HandleKey)
+	if err != nil && !slices.Contains(config.Disabled, "gcalendar") {
+		return nil, err
+	}
 	var backends []mcpgw.ToolBackend
-	for _, declared := range declarations() {
+	for _, declared := range declarations(h) {
 		if origin, ok := config.URLs[declared.Name]; ok {
-			var err error
 			if declared.BaseURL, err = rebase(declared.BaseURL, origin); err != nil {
 				return nil, fmt.Errorf("the URL for %s %w", declared.Name, err)
 			}
@@ -76,19 +79,4 @@ func rebase(base, origin string) (string, error) {
 		return "", fmt.Errorf("must be only a scheme, host and port, such as https://%s", from.Host)
 	}
 	return origin + from.Path, nil
-}
-
-// id declares a required identifier.
-func id(name, description string, aliases ...string) rest.Param {
-	return rest.Param{Name: name, Description: description, Aliases: aliases, Required: true, Min: 1, Max: 1024}
-}
-
-// query declares a required search text, which the provider calls as.
-func query(as, description string, aliases ...string) rest.Param {
-	return rest.Param{Name: "query", As: as, Description: description, Aliases: aliases, Required: true, Min: 1, Max: 4096}
-}
-
-// size declares how many items a page holds, which the provider calls as.
-func size(name, as, description string, byDefault, most int, aliases ...string) rest.Param {
-	return rest.Param{Name: name, As: as, Description: description, Aliases: aliases, Type: rest.Integer, Default: byDefault, Min: 1, Max: most}
 }
