@@ -3,6 +3,7 @@ package fakes
 import (
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -82,7 +83,8 @@ func driveSelect(r *request, file object) object {
 		if value, known := file[name]; known {
 			selected[name] = value
 		} else {
-			r.require(strings.Contains(" nextPageToken incompleteSearch files displayName emailAddress ", " "+name+" "), "Invalid field selection %s", name)
+			others := []string{"nextPageToken", "incompleteSearch", "files", "displayName", "emailAddress"}
+			r.require(slices.Contains(others, name), "Invalid field selection %s", name)
 		}
 	}
 	return selected

@@ -42,8 +42,8 @@ type Config struct {
 	// each tool with a [Cursor] gains "next_cursor", and an array moves under "items".
 	NextCursor func(*Response) string
 
-	// Client sends the requests, without its redirect policy and cookie jar. The default uses
-	// [http.DefaultTransport].
+	// Client sends the requests, without its redirect policy and cookie jar. The default
+	// honours the proxy variables and keeps up to 64 idle connections.
 	Client *http.Client
 	// Timeout bounds a whole call, retries included. The default is 30 seconds.
 	Timeout time.Duration
@@ -73,7 +73,9 @@ func New(config Config) (*Service, error) {
 		config.Diagnose = Diagnose
 	}
 
-	client := *cmp.Or(config.Client, &http.Client{})
+	client := *cmp.Or(config.Client, &http.Client{Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
+	}})
 	client.CheckRedirect, client.Jar = followWithinOrigin, nil // a jar would be shared among users
 	s := &Service{config: config, client: &client}
 	for i, tool := range config.Tools {

@@ -20,7 +20,7 @@ type Config struct {
 	URLs map[string]string
 	// Disabled names the services to leave out.
 	Disabled []string
-	// Client sends the requests. The default uses [http.DefaultTransport].
+	// Client, if set, sends the requests; see [rest.Config].
 	Client *http.Client
 	// HandleKey is 32 secret bytes that seal calendar ids into opaque handles. It must be the same
 	// across restarts and replicas, and is required unless gcalendar is disabled.

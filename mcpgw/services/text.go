@@ -29,10 +29,11 @@ const (
 
 const maxMailDepth = 16
 
+var toRawBase64 = strings.NewReplacer("-", "+", "_", "/", "=", "", " ", "", "\t", "")
+
 // fromBase64 decodes either alphabet, wrapped or padded or not. Damaged input gives omittedBroken.
 func fromBase64(encoded []byte) []byte {
-	clean := strings.NewReplacer("-", "+", "_", "/", "=", "", " ", "", "\t", "").Replace(string(encoded))
-	data, err := base64.RawStdEncoding.DecodeString(clean)
+	data, err := base64.RawStdEncoding.DecodeString(toRawBase64.Replace(string(encoded)))
 	if err != nil {
 		return []byte(omittedBroken)
 	}
@@ -114,7 +115,7 @@ func partText(header textproto.MIMEHeader, data []byte, depth int) string {
 		var text strings.Builder
 		for parts := multipart.NewReader(bytes.NewReader(data), params["boundary"]); ; {
 			part, err := parts.NextRawPart()
-			if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the message is cut short
+			if err == io.EOF { // a wrapped EOF means that the message is cut short
 				return text.String()
 			} else if err != nil {
 				return text.String() + omittedBroken
