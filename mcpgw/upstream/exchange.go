@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -62,26 +63,49 @@ func (x *exchange) newBody() (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(x.body)), nil
 }
 
+// do sends the request, and sends it again only where the server cannot have
+// processed it.
 func (x *exchange) do(ctx context.Context) (*http.Response, error) {
-	req := http.Request{Method: x.method, URL: x.conn.target, Header: x.header}
-	if x.body != nil {
-		// With GetBody, net/http moves a POST to another connection only if the
-		// server cannot have processed it.
-		req.ContentLength, req.GetBody = int64(len(x.body)), x.newBody
-		req.Body, _ = x.newBody()
-	}
 	x.trace.GetConn = func(string) { x.dialling.Store(true) }
 	x.trace.GotConn = func(httptrace.GotConnInfo) { x.dialling.Store(false) }
-	resp, err := x.conn.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &x.trace)))
-	switch {
-	case err == nil:
-		return resp, nil
-	case x.dialling.Load() && ctx.Err() != nil:
-		return nil, unreachable(ctx.Err())
-	case x.dialling.Load():
-		return nil, unreachable(err)
-	case hasControl(x.header.Get("Authorization")):
-		return nil, unreachable(errors.New("the bearer token has a control character"))
+	for tries := 1; ; tries++ {
+		resp, err := x.conn.transport.RoundTrip(x.request(ctx))
+		switch {
+		case err == nil:
+			if http1 := resp.ProtoMajor == 1; http1 != x.conn.http1.Load() {
+				x.conn.http1.Store(http1)
+			}
+			return resp, nil
+		case x.dialling.Load():
+			return nil, unreachable(cmp.Or(ctx.Err(), err))
+		case hasControl(x.header.Get("Authorization")):
+			return nil, unreachable(errors.New("the bearer token has a control character"))
+		case !streamRefused(err):
+			return nil, interrupted(ctx, err)
+		case tries == 3:
+			return nil, unreachable(errors.New("it keeps refusing HTTP/2 streams"))
+		}
 	}
-	return nil, interrupted(ctx, err)
+}
+
+func (x *exchange) request(ctx context.Context) *http.Request {
+	req := http.Request{Method: x.method, URL: x.conn.target, Header: x.header}
+	if x.body != nil {
+		req.ContentLength = int64(len(x.body))
+		req.Body, _ = x.newBody()
+		// With GetBody, HTTP/1 repeats a POST only if none of it was written.
+		// HTTP/2 would also repeat one that was reset after it had run.
+		if x.conn.http1.Load() {
+			req.GetBody = x.newBody
+		}
+	}
+	return req.WithContext(httptrace.WithClientTrace(ctx, &x.trace))
+}
+
+// streamRefused reports whether an HTTP/2 server said that it did not process
+// the request, as it does whenever it recycles a connection. Only the error's
+// text tells; if that changes, the outcome is merely reported as unknown.
+func streamRefused(err error) bool {
+	cause, ok := strings.CutPrefix(err.Error(), "http2: Transport: cannot retry err [")
+	return ok && (strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM"))
 }

@@ -101,6 +101,7 @@ type endpoint struct {
 	maxReply  int
 
 	legacy   atomic.Bool  // the server is known to need initialize
+	http1    atomic.Bool  // its last reply came over HTTP/1
 	lingered atomic.Int64 // replies in a row whose stream stayed open
 }
 

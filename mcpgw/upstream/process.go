@@ -52,6 +52,7 @@ func (p *program) start() (*process, error) {
 		defer stdout.Close()
 		s := &scanner{r: stdout, limit: p.limit}
 		proc.read(func() ([]byte, error) {
+			s.shrink()
 			start, end, err := s.line()
 			return s.buf[start:end], err
 		})

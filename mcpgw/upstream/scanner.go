@@ -91,6 +91,13 @@ func (s *scanner) fill() {
 	s.buf, s.err = s.buf[:len(s.buf)+n], err
 }
 
+// shrink lets go of the room that one large message took in a long-lived stream.
+func (s *scanner) shrink() {
+	if cap(s.buf) > 1<<20 && s.pos == len(s.buf) {
+		s.buf, s.pos, s.searched = nil, 0, 0
+	}
+}
+
 // event returns the next server-sent event that has data. Unlike a browser it
 // accepts a last event with no blank line after it: the JSON shows if it is whole.
 func (s *scanner) event() (kind string, data []byte, err error) {
@@ -116,7 +123,7 @@ func (s *scanner) event() (kind string, data []byte, err error) {
 		}
 		field, value, _ := bytes.Cut(s.buf[start:end], []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
-		switch string(field) {
+		switch string(bytes.TrimPrefix(field, []byte("\ufeff"))) {
 		case "data":
 			if s.lo == s.hi {
 				s.lo, s.hi = end-len(value), end

@@ -99,7 +99,9 @@ func greet(ctx context.Context, c conn, req *Request, modern bool) (g greeting, 
 		return g, err
 	}
 	result, err := c.roundTrip(ctx, &call{req: req, maxReply: defaultMaxReply, id: id, body: body})
-	if err != nil {
+	if rpc, ok := errors.AsType[*RPCError](err); ok && rpc.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION {
+		return g, fmt.Errorf("%w: %w", errRevision, rpc)
+	} else if err != nil {
 		return g, err
 	}
 	if json.Unmarshal(result, &g) != nil {

@@ -94,20 +94,23 @@ type program struct {
 
 // probeTimeout is how long server/discover may go unanswered: some older
 // servers ignore what they do not know.
-const probeTimeout = 2 * time.Second
+const probeTimeout = 5 * time.Second
 
 func (p *program) connect(ctx context.Context, id Identity, _ bool) (*session, error) {
 	m, err := p.start()
 	if err != nil {
 		return nil, err
 	}
-	if !p.legacy.Load() {
+	probed := !p.legacy.Load()
+	if probed {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
 		s, err := discover(probe, m, id)
 		cancel()
 		if err == nil {
 			return s, nil
 		}
+		// Noted now, in case the probe has left the server unable to go on.
+		p.legacy.Store(ctx.Err() == nil)
 	}
 	s, err := initialize(ctx, m, id, nil)
 	switch {
@@ -117,7 +120,7 @@ func (p *program) connect(ctx context.Context, id Identity, _ bool) (*session, e
 			p.legacy.Store(false)
 			return modern, nil
 		}
-	case err != nil && !m.alive() && ctx.Err() == nil && !p.legacy.Load():
+	case err != nil && !m.alive() && ctx.Err() == nil && probed:
 		// Some older servers exit on anything that precedes initialize.
 		if m, err = p.start(); err != nil {
 			return nil, err
@@ -131,6 +134,5 @@ func (p *program) connect(ctx context.Context, id Identity, _ bool) (*session, e
 		m.abort()
 		return nil, err
 	}
-	p.legacy.Store(true)
 	return s, nil
 }

@@ -114,7 +114,7 @@ func (e *endpoint) openStream(ctx context.Context, id Identity) (m *mux, err err
 	m = newMux(c.send, end)
 	m.setBearer = c.setBearer
 	go m.read(func() ([]byte, error) {
-		for {
+		for s.shrink(); ; {
 			if kind, data, err := s.event(); kind == "" {
 				return data, err
 			}
