@@ -46,7 +46,7 @@ func canned(status int, contentType, body string) http.HandlerFunc {
 		w.Header().Set("Content-Type", contentType)
 		w.Header().Set("Location", "/secret")
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -83,7 +83,7 @@ func TestReplyShapes(t *testing.T) {
 		"redirect":            {canned(307, "text/html", `secret`), upstream.ErrUnreachable},
 		"not HTTP": {func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
-			io.WriteString(conn, "secret\r\n\r\n")
+			_, _ = io.WriteString(conn, "secret\r\n\r\n")
 			conn.Close()
 		}, upstream.ErrOutcomeUnknown},
 	} {
@@ -241,7 +241,7 @@ func TestHangingDelaysNoOne(t *testing.T) {
 			mock.ServeHTTP(w, r)
 			return
 		}
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		hanging <- true
 		<-r.Context().Done()
 	}))

@@ -29,9 +29,9 @@ func rawHTTP2(t *testing.T, onRequest func(write frameWriter, stream uint32, bod
 	srv.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
 		write := func(kind, flags byte, stream uint32, payload ...byte) {
 			head := []byte{0, byte(len(payload) >> 8), byte(len(payload)), kind, flags}
-			conn.Write(append(binary.BigEndian.AppendUint32(head, stream), payload...))
+			_, _ = conn.Write(append(binary.BigEndian.AppendUint32(head, stream), payload...))
 		}
-		io.CopyN(io.Discard, conn, 24) // the preface
+		_, _ = io.CopyN(io.Discard, conn, 24) // the preface
 		write(frameSettings, 0, 0)
 		var body []byte
 		for head := make([]byte, 9); ; {
@@ -39,7 +39,7 @@ func rawHTTP2(t *testing.T, onRequest func(write frameWriter, stream uint32, bod
 				return
 			}
 			payload := make([]byte, binary.BigEndian.Uint32(head)>>8)
-			io.ReadFull(conn, payload)
+			_, _ = io.ReadFull(conn, payload)
 			if head[3] != frameData {
 				continue
 			}

@@ -180,11 +180,10 @@ func (m *message) rpcError() *RPCError {
 	if isNull(m.failure) || isNull(member(m.failure, "code")) {
 		return nil
 	}
-	e := new(RPCError)
-	if json.Unmarshal(m.failure, e) != nil {
-		return nil
+	if e := new(RPCError); json.Unmarshal(m.failure, e) == nil {
+		return e
 	}
-	return e
+	return nil
 }
 
 // outcome reads the message as a response.

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
 	"strconv"
@@ -48,7 +49,7 @@ func (s *scanner) line() (start, end int, err error) {
 			s.afterCR = s.buf[end] == '\r'
 			s.pos, s.searched = end+1, end+1
 			return start, end, nil
-		case s.err == io.EOF && start < end:
+		case errors.Is(s.err, io.EOF) && start < end:
 			s.pos = end
 			return start, end, nil
 		case s.err != nil:
@@ -105,7 +106,7 @@ func (s *scanner) event() (kind string, data []byte, err error) {
 	id := s.lastID
 	for {
 		start, end, err := s.line()
-		if err != nil && (err != io.EOF || s.lo == s.hi) {
+		if err != nil && (!errors.Is(err, io.EOF) || s.lo == s.hi) {
 			return "", nil, err
 		}
 		if start == end {

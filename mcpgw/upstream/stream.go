@@ -96,7 +96,7 @@ func (e *endpoint) openStream(ctx context.Context, id Identity) (m *mux, err err
 		}
 	}()
 	c := &httpConn{endpoint: e, target: e.url}
-	resp, err := c.get(life, id.Bearer, "") //nolint:bodyclose // closed when life ends
+	resp, err := c.get(life, id.Bearer, "")
 	if err != nil {
 		return nil, err
 	}
