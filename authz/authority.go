@@ -207,8 +207,8 @@ func (a *Authority) MayNeedApproval(ctx context.Context, p Permission) bool {
 	return false
 }
 
-// Permissions returns, sorted, what the token can use right now.
-func (a *Authority) Permissions(ctx context.Context) []Permission {
+// Named returns, sorted, what the user's grants name, whether or not the token can use it.
+func (a *Authority) Named() []Permission {
 	var named []Permission
 	for _, h := range [...]*Hop{a.Root, a.Standing} {
 		if h != nil {
@@ -216,5 +216,10 @@ func (a *Authority) Permissions(ctx context.Context) []Permission {
 		}
 	}
 	slices.Sort(named)
-	return slices.DeleteFunc(slices.Compact(named), func(p Permission) bool { return !a.Permits(ctx, p).Possible() })
+	return slices.Compact(named)
+}
+
+// Permissions returns, sorted, what the token can use right now.
+func (a *Authority) Permissions(ctx context.Context) []Permission {
+	return slices.DeleteFunc(a.Named(), func(p Permission) bool { return !a.Permits(ctx, p).Possible() })
 }

@@ -28,11 +28,20 @@ type Offer struct {
 type Offers struct {
 	byPermission map[Permission]Offer
 	sorted       []Permission
-	tools        map[string]Permission
+	tools        Tools
 }
 
-// NewOffers takes the offers, and the permission behind each tool name in either spelling.
-func NewOffers(byPermission map[Permission]Offer, tools map[string]Permission) *Offers {
+// Tools is the set of tools that offers were worked out from.
+type Tools interface {
+	// Permission returns what a tool needs, by its name in either spelling.
+	Permission(name string) (p Permission, ok bool)
+}
+
+// Tools returns the tools that the offers were worked out from.
+func (o *Offers) Tools() Tools { return o.tools }
+
+// NewOffers returns the given offers. tools may be nil.
+func NewOffers(byPermission map[Permission]Offer, tools Tools) *Offers {
 	return &Offers{byPermission, slices.Sorted(maps.Keys(byPermission)), tools}
 }
 
@@ -47,8 +56,10 @@ func (o *Offers) Get(p Permission) (Offer, bool) {
 
 // Resolve returns the permission that a tool's name stands for, or else the name itself.
 func (o *Offers) Resolve(name string) Permission {
-	if p, ok := o.tools[name]; ok {
-		return p
+	if o.tools != nil {
+		if p, ok := o.tools.Permission(name); ok {
+			return p
+		}
 	}
 	return Permission(name)
 }

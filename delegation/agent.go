@@ -172,7 +172,7 @@ func (s *Service) Agent(ctx context.Context, by authz.Actor, id string) (*Agent,
 
 // Agents lists the organization's agents, oldest first.
 func (s *Service) Agents(ctx context.Context, by authz.Actor, page Page) (agents []*Agent, total int, err error) {
-	q, err := page.query(by.Org, false)
+	q, err := page.Query(by.Org, false)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -85,7 +85,8 @@ func New(cfg Config) *Service {
 // A Page selects part of a list. A Limit of 0 means 100, and the most is 500.
 type Page struct{ Offset, Limit int }
 
-func (p Page) query(index string, newestFirst bool) (store.Query, error) {
+// Query returns the page of the records under an index key, or an [authz.ErrInvalid] error.
+func (p Page) Query(index string, newestFirst bool) (store.Query, error) {
 	if p.Offset < 0 || p.Limit < 0 || p.Limit > 500 {
 		return store.Query{}, authz.Errorf(authz.ErrInvalid, "limit must be between 1 and 500, and the offset at least 0")
 	}

@@ -130,7 +130,7 @@ func (s *Service) Policy(ctx context.Context, by authz.Actor, id string) (*Polic
 
 // Policies lists the organization's policies, oldest first.
 func (s *Service) Policies(ctx context.Context, by authz.Actor, page Page) (policies []*Policy, total int, err error) {
-	q, err := page.query(policiesOfOrg(by.Org), false)
+	q, err := page.Query(policiesOfOrg(by.Org), false)
 	if err := cmp.Or(by.RequireAdmin(), err); err != nil {
 		return nil, 0, err
 	}

@@ -33,7 +33,7 @@ func (s *Service) Delegations(ctx context.Context, by authz.Actor, agent string,
 	} else if user == "" {
 		return nil, 0, authz.Errorf(authz.ErrInvalid, "Listing delegations needs a user")
 	}
-	q, err := page.query(listedIndex(by.Org, user, agent), true)
+	q, err := page.Query(listedIndex(by.Org, user, agent), true)
 	if err != nil {
 		return nil, 0, err
 	}

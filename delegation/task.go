@@ -168,7 +168,7 @@ func (s *Service) Tasks(ctx context.Context, from *Session, status Status, page 
 	if !slices.Contains([]Status{"", Pending, Active, Completed, Revoked, Expired}, status) {
 		return nil, 0, authz.Errorf(authz.ErrInvalid, "status must be pending, active, completed, revoked or expired")
 	}
-	q, err := page.query(taskIndex(from.Agent, from.User, status), true)
+	q, err := page.Query(taskIndex(from.Agent, from.User, status), true)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -97,3 +97,11 @@ func fitting[T any](items []T, size func(T) int) (kept []T, truncated bool) {
 	}
 	return kept, false
 }
+
+// LooksLikeAgentToken reports whether a token claims to be an agent's or a task's. It verifies
+// nothing: it only tells a route that takes several kinds which check to make.
+func LooksLikeAgentToken(token string) bool {
+	var claims tokenClaims
+	_, _, err := jwt.NewParser().ParseUnverified(token[:min(len(token), maxTokenSize)], &claims)
+	return err == nil && (claims.Type == agentToken || claims.Type == taskToken)
+}

@@ -5,10 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
-	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -35,8 +31,7 @@ type exchange struct {
 // ServeHTTP is the MCP endpoint, for every revision from 2024-11-05 to 2026-07-28. It keeps no
 // state per connection, and answers on whatever path it is mounted at.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if origin := r.Header.Get("Origin"); origin != "" && !g.allowsOrigin(origin) {
-		httpx.Error(w, http.StatusForbidden, "Requests from this Origin are not allowed")
+	if httpx.RefuseOrigin(w, r, g.cfg.Origins) {
 		return
 	}
 	who, unresolved := g.resolve(r.Context(), httpx.Bearer(r.Header))
@@ -64,17 +59,6 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		x.out.send(x.answer(body, unresolved))
 	}
-}
-
-// allowsOrigin keeps other sites' pages out, also when their names are pointed at this host.
-func (g *Gateway) allowsOrigin(origin string) bool {
-	u, err := url.Parse(origin)
-	if err != nil {
-		return false
-	}
-	address, _ := netip.ParseAddr(u.Hostname())
-	return u.Hostname() == "localhost" || address.IsLoopback() ||
-		slices.ContainsFunc(g.cfg.Origins, func(allowed string) bool { return strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin) })
 }
 
 func (x *exchange) readBody(w http.ResponseWriter) (body []byte, status int, failure *RPCError) {

@@ -15,8 +15,6 @@ type Toolset struct {
 	tools, prompts directory
 	// resources holds one entry for each external server that has resources.
 	resources []*entry
-	// permissions maps each tool's names to its permission.
-	permissions map[string]authz.Permission
 }
 
 // NewSource lists the tools of a backend that the operator supplies, and checks them.
@@ -57,10 +55,7 @@ func NewSource(ctx context.Context, backend ToolBackend, scan ScanPolicy) (Sourc
 
 // NewToolset indexes sources, whose names must differ. Tools are listed in the sources' order.
 func NewToolset(sources []Source) *Toolset {
-	t := &Toolset{
-		tools: directory{byName: map[string]*entry{}}, prompts: directory{byName: map[string]*entry{}},
-		permissions: map[string]authz.Permission{},
-	}
+	t := &Toolset{tools: directory{byName: map[string]*entry{}}, prompts: directory{byName: map[string]*entry{}}}
 	for _, s := range sources {
 		for i := range s.Tools {
 			t.tools.add(newTool(&s, &s.Tools[i]))
@@ -77,10 +72,15 @@ func NewToolset(sources []Source) *Toolset {
 	}
 	t.tools.unprefix()
 	t.prompts.unprefix()
-	for name, e := range t.tools.byName {
-		t.permissions[name] = e.tool.Permission
-	}
 	return t
+}
+
+// Permission implements [authz.Tools].
+func (t *Toolset) Permission(name string) (authz.Permission, bool) {
+	if e := t.tools.byName[name]; e != nil {
+		return e.tool.Permission, true
+	}
+	return "", false
 }
 
 // Offers returns what a user may delegate, given the scopes of each of their connections. They may
@@ -107,7 +107,7 @@ func (t *Toolset) Offers(scopes map[string][]string, extra, ceiling []authz.Perm
 		}
 		offers[e.tool.Permission] = e.offer
 	}
-	all := authz.NewOffers(offers, t.permissions)
+	all := authz.NewOffers(offers, t)
 	if ceiling == nil {
 		return all
 	}

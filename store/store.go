@@ -25,7 +25,8 @@ type Store interface {
 	List(ctx context.Context, q Query) (records []Record, total int, err error)
 
 	// Commit durably applies the transactions in order. Each is all or nothing, sees the ones
-	// before it, and fails alone: results[i] is nil, a *ConflictError or a *LimitError.
+	// before it, and fails alone: results[i] is nil, a *ConflictError, a *LimitError (only if
+	// nothing conflicts), or another error for a transaction that is malformed.
 	// A non-nil err means that the caller can rely on none of them.
 	Commit(ctx context.Context, txs []*Tx) (results []error, err error)
 
@@ -41,6 +42,7 @@ type Store interface {
 
 	// Events returns a page of the audit events that match f, and how many match. Pending events
 	// come first, then the log; each part is ordered from the last committed to the first.
+	// A limit of 0 means all.
 	Events(ctx context.Context, f EventFilter, offset, limit int) (events []Event, total int, err error)
 
 	// Summarize counts the audit events that match f, pending ones included.
@@ -68,7 +70,7 @@ const FeedEnd int64 = -1
 // A Record is one stored value.
 type Record struct {
 	Kind, ID string
-	// Version is 1 for a new record and grows by one with each write.
+	// Version is 1 for a new record and grows by one with each write. A delete forgets it.
 	Version int64
 	Data    []byte
 }
@@ -118,7 +120,7 @@ type Write struct {
 	Data []byte
 	// Index holds the keys under which [Store.List] finds the record. A repeated key counts once.
 	Index []string
-	// Unique holds keys that no other record of the kind may hold.
+	// Unique holds keys that no other record of the kind may hold once the transaction is applied.
 	Unique []string
 	// ExpiresAt, if not zero, lets [Store.Sweep] remove the record.
 	ExpiresAt time.Time

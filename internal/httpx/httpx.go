@@ -4,6 +4,9 @@ package httpx
 import (
 	"bytes"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/deeplinq/deeplinq/internal/jsonx"
@@ -52,4 +55,20 @@ func ReadBody(w http.ResponseWriter, r *http.Request, scratch []byte, limit int6
 // TrimJSON removes the byte order mark and the space that editors leave around a JSON text.
 func TrimJSON(text []byte) []byte {
 	return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+}
+
+// RefuseOrigin answers 403, and returns true, if the request is from a web page that is neither on
+// loopback nor allowed. That keeps out a site whose name has been pointed at this host.
+func RefuseOrigin(w http.ResponseWriter, r *http.Request, allowed []string) bool {
+	origin := r.Header.Get("Origin")
+	if origin == "" || slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(strings.TrimSuffix(a, "/"), origin) }) {
+		return false
+	}
+	if u, err := url.Parse(origin); err == nil {
+		if address, _ := netip.ParseAddr(u.Hostname()); address.IsLoopback() || u.Hostname() == "localhost" {
+			return false
+		}
+	}
+	Error(w, http.StatusForbidden, "Requests from this Origin are not allowed")
+	return true
 }

@@ -2,6 +2,7 @@ package jsonx
 
 import (
 	"bytes"
+	"encoding/json"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -81,4 +82,19 @@ func Canonical(value []byte) ([]byte, error) {
 // MayBeTooDeep is a quick test that lets callers skip [Check] on most input.
 func MayBeTooDeep(data []byte) bool {
 	return bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > MaxDepth
+}
+
+// Encode returns a call's arguments as JSON. A string or bytes are JSON already, and nil is none.
+func Encode(args any) ([]byte, error) {
+	switch args := args.(type) {
+	case nil:
+		return nil, nil
+	case string:
+		return bytes.TrimSpace([]byte(args)), nil
+	case []byte:
+		return bytes.TrimSpace(args), nil
+	case json.RawMessage:
+		return bytes.TrimSpace(args), nil
+	}
+	return json.Marshal(args)
 }

@@ -148,7 +148,8 @@ func TestCachesFollowConnections(t *testing.T) {
 func TestReveal(t *testing.T) {
 	w := standardWorld(t, func(c *connect.Config) { c.Apps = nil })
 	w.paste(sarah, "notion", connect.Token{AccessToken: "old", RefreshToken: "r", ExpiresAt: w.now()})
-	require.ErrorIs(t, w.failure("notion", ""), connect.ErrReconnect)
+	require.NoError(t, w.failure("notion", ""), "the provider judges a pasted token that cannot be renewed")
+	require.ErrorIs(t, w.failure("notion", "old"), connect.ErrReconnect)
 
 	c, err := w.Reveal(w.ctx, operator, sarah.User, "notion", "agent-1")
 	require.NoError(t, err)

@@ -54,7 +54,8 @@ func (s *Service) Credential(ctx context.Context, org, user, service, rejected s
 
 // usable returns h, or its successor if h is rejected or due.
 func (s *Service) usable(ctx context.Context, h *held, rejected bool) (*held, error) {
-	if !rejected && h.ExpiresAt.IsZero() {
+	// A pasted expiry is only the user's claim. With nothing to renew, let the provider judge.
+	if !rejected && (h.ExpiresAt.IsZero() || !h.OAuth && !s.canRefresh(h)) {
 		return h, nil
 	}
 	now := s.db.Now()

@@ -1,0 +1,106 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/mark3labs/mcp-go/mcp"
+	mcpserver "github.com/mark3labs/mcp-go/server"
+
+	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/internal/httpx"
+	"github.com/deeplinq/deeplinq/mcpgw/scan"
+)
+
+// readOnlyMCP serves some of the GET routes as MCP tools, for a user's token.
+func (s *server) readOnlyMCP() http.HandlerFunc {
+	tools := mcpserver.NewMCPServer("Deeplinq control plane", s.Version, mcpserver.WithToolCapabilities(false), mcpserver.WithRecovery())
+	tools.AddTools(
+		readTool(s, "list_agents", "List the organization's agents.", s.listAgents),
+		readTool(s, "list_delegations", "List what has been delegated to agents, newest first.", s.listDelegations),
+		readTool(s, "list_catalog", "List the MCP servers and tools that the user can attach.", s.listCatalog),
+		readTool(s, "list_connections", "List the user's connections to services and MCP servers.", s.listConnections),
+		readTool(s, "list_approvals", "List calls that are or were held for a person's approval.", s.listApprovals),
+		readTool(s, "list_audit_events", "List audit events, newest first.", s.listEvents),
+		readTool(s, "summarize_audit", "Count audit events by type, tool and agent.", s.summarizeEvents),
+	)
+	// The Origin check and the bearer token do what mcp-go's Host check is for, and work behind a proxy.
+	transport := mcpserver.NewStreamableHTTPServer(tools, mcpserver.WithStateLess(true), mcpserver.WithDisableStreaming(true), mcpserver.WithDisableLocalhostProtection(true))
+	return func(w http.ResponseWriter, r *http.Request) {
+		if httpx.RefuseOrigin(w, r, s.Origins) {
+			return
+		}
+		c, err := s.authenticate(w, r, userToken)
+		if err != nil {
+			s.problemFor(w, r, err).write(w)
+		} else if p := checkBody(w, r); p != nil {
+			p.write(w)
+		} else {
+			transport.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, c)))
+		}
+	}
+}
+
+// readTool makes a tool of a GET route's handler. Its arguments are the route's query parameters.
+func readTool[In, Out any](s *server, name, description string, handle func(context.Context, *caller, *In) (Out, error)) mcpserver.ServerTool {
+	options := []mcp.ToolOption{
+		mcp.WithDescription(description), mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
+		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
+	}
+	parameters := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[In]()) {
+		parameter, option := field.Tag.Get("query"), mcp.WithString
+		if field.Type.Kind() == reflect.Int {
+			option = mcp.WithInteger
+		}
+		if parameter != "" {
+			parameters[parameter], options = field, append(options, option(parameter))
+		}
+	}
+	return mcpserver.ServerTool{Tool: mcp.NewTool(name, options...), Handler: func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		var in In
+		var out Out
+		err := bind(reflect.ValueOf(&in).Elem(), parameters, req.GetArguments())
+		if err == nil {
+			out, err = handle(ctx, ctx.Value(callerKey{}).(*caller), &in)
+		}
+		if err != nil {
+			return mcp.NewToolResultError(s.describe(ctx, err)), nil
+		}
+		text, err := json.Marshal(out, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+		if err == nil {
+			// A model reads this, and held calls' arguments are exact. Addresses stay: they name users.
+			text, err = scan.Masker{Exempt: scan.Email}.JSON(nil, text)
+		}
+		return mcp.NewToolResultText(string(text)), err
+	}}
+}
+
+func (s *server) describe(ctx context.Context, err error) string {
+	if p := publicProblem(err); p != nil {
+		return p.Error()
+	}
+	s.DB.Logger().ErrorContext(ctx, "a read-only tool failed", "error", err)
+	return "Internal error"
+}
+
+// bind sets a handler's input from a tool's arguments.
+func bind(in reflect.Value, parameters map[string]reflect.StructField, arguments map[string]any) error {
+	for _, field := range parameters {
+		if n, err := strconv.ParseInt(field.Tag.Get("default"), 10, 0); err == nil {
+			in.FieldByIndex(field.Index).SetInt(n)
+		}
+	}
+	for name, value := range arguments {
+		field, known := parameters[name]
+		text, err := json.Marshal(value)
+		if !known || err != nil || json.Unmarshal(text, in.FieldByIndex(field.Index).Addr().Interface()) != nil {
+			return authz.Errorf(authz.ErrInvalid, "The argument %.64q is unknown, or of the wrong type", name)
+		}
+	}
+	return nil
+}
