@@ -2,11 +2,10 @@ package deeplinq
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 
 	"github.com/deeplinq/deeplinq/authz"
-	"github.com/deeplinq/deeplinq/internal/jsonx"
+	"github.com/deeplinq/deeplinq/internal/mcpwire"
 	"github.com/deeplinq/deeplinq/mcpgw"
 )
 
@@ -62,7 +61,7 @@ func (e *Engine) Call(ctx context.Context, token, tool string, args any) (Result
 // CallStep is Call for a named step, which is safe to repeat: a finished step replays its result,
 // and one that may have run is run again only if its tool is idempotent.
 func (e *Engine) CallStep(ctx context.Context, token, step, tool string, args any) (Result, error) {
-	arguments, err := encodeArguments(args)
+	arguments, err := mcpwire.Arguments(args)
 	if err != nil {
 		return Result{}, err
 	}
@@ -78,7 +77,7 @@ func (e *Engine) Resume(ctx context.Context, token, approvalID string) (Result, 
 // Authorize decides a call, by a tool's name or a permission, and says why. It runs, spends and
 // records nothing. A refusal is a decision, not an error.
 func (e *Engine) Authorize(ctx context.Context, token string, permission Permission, args any) (Decision, error) {
-	arguments, err := encodeArguments(args)
+	arguments, err := mcpwire.Arguments(args)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -89,12 +88,4 @@ func (e *Engine) Authorize(ctx context.Context, token string, permission Permiss
 // [Config.Permissions] declares. See [mcpgw.Gateway.Guard].
 func (e *Engine) Guard(permission Permission, next http.Handler) http.Handler {
 	return e.parts.Gateway.Guard(permission, next)
-}
-
-func encodeArguments(args any) (json.RawMessage, error) {
-	arguments, err := jsonx.Encode(args)
-	if err != nil {
-		return nil, authz.Errorf(authz.ErrInvalid, "The arguments cannot be written as JSON: %v", err)
-	}
-	return arguments, nil
 }

@@ -62,7 +62,8 @@ func (g Grant) request(offers *authz.Offers) (req delegation.Request, err error)
 }
 
 // Delegate has a user give an agent some permissions, and returns the agent's token, which lasts
-// as long as the grant: 8 hours, unless the constraints say otherwise. Neither needs an account.
+// as long as the grant: 8 hours, unless the constraints say otherwise, or the signing key is
+// rotated first. Neither the user nor the agent needs an account.
 // Asking for more than the user has is an [*authz.ExcessError].
 func (e *Engine) Delegate(ctx context.Context, g Grant) (token string, err error) {
 	by := Actor{Org: cmp.Or(g.Org, authz.DefaultOrg), User: authz.UserID(g.User), Role: authz.Member}
@@ -89,6 +90,9 @@ func (e *Engine) Narrow(ctx context.Context, g Grant) (context.Context, error) {
 		return WithToken(ctx, ""), authz.Errorf(authz.ErrInvalid, "Narrow takes the organization and the user from its context")
 	}
 	from, err := e.parts.Grants.Resolve(ctx, Token(ctx))
+	if err == nil {
+		err = from.Usable() // before the sub-agent's name is taken
+	}
 	if err != nil {
 		return WithToken(ctx, ""), err
 	}
@@ -116,6 +120,7 @@ func (e *Engine) grant(ctx context.Context, org string, g Grant, offers *authz.O
 
 // Revoke ends the grant that a token carries, and everything delegated from it. Once it returns,
 // this engine refuses their next call, and any other engine on the store does within a second.
+// The token must still be valid; [Engine.Grants] lists grants and revokes them by id.
 func (e *Engine) Revoke(ctx context.Context, token string) error {
 	session, err := e.parts.Grants.Resolve(ctx, token)
 	if err != nil {

@@ -1,17 +1,18 @@
 package mcpgw
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/internal/mcpwire"
 )
 
 // A FuncTool is a Go function made into a tool by [Func].
@@ -27,13 +28,21 @@ type FuncTool struct {
 // The input schema comes from In, a struct: a field is required unless its json tag says omitempty
 // or omitzero, and its jsonschema tag describes it. A string result is returned as text, and any
 // other as JSON. The text of an error is shown to the agent, masked. The function finds its caller
-// with [authz.PrincipalFrom].
+// with [authz.PrincipalFrom]. A mistake in the name or the type is reported when the tool is listed,
+// at start-up.
 func Func[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) FuncTool {
 	t := FuncTool{tool: Tool{Description: description}}
 	t.backend, t.tool.Name, _ = strings.Cut(name, ".")
-	schema, err := jsonschema.For[In](nil)
+	schema, err := jsonschema.For[In](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		// JSON does not write these as their underlying types.
+		reflect.TypeFor[json.RawMessage](): {},
+		reflect.TypeFor[json.Number]():     {Type: "number"},
+		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
+	}})
 	switch {
 	case err != nil:
+	case fn == nil:
+		err = errors.New("its function is nil")
 	case t.tool.Name == "":
 		err = errors.New("a tool is named backend.tool, such as crm.create_note")
 	case schema.Type != "object":
@@ -46,9 +55,7 @@ func Func[In, Out any](name, description string, fn func(context.Context, In) (O
 	}
 	t.call = func(ctx context.Context, arguments json.RawMessage) (json.RawMessage, error) {
 		var in In
-		decoder := json.NewDecoder(bytes.NewReader(arguments))
-		decoder.UseNumber()
-		if err := decoder.Decode(&in); err != nil {
+		if err := mcpwire.Unmarshal(arguments, &in); err != nil {
 			return nil, fmt.Errorf("invalid arguments: %w", err)
 		}
 		out, err := fn(ctx, in)

@@ -14,7 +14,8 @@ import (
 
 // Guard returns a handler that lets a request through to next only if its bearer token holds the
 // permission; see [Gateway.Admit]. Rules and approvals see the arguments {"method", "path",
-// "query"}, where query maps each name to its list of values. They do not see the body.
+// "query"}, where query maps each name to its list of values. They do not see the body, so
+// next should read what a rule limits from r.URL, and not with FormValue, which prefers the body.
 //
 // next finds the caller with [authz.PrincipalFrom]. It does not get the Authorization header, and
 // its response is not masked.
@@ -22,8 +23,8 @@ func (g *Gateway) Guard(p authz.Permission, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// next must not be able to read the request in another way than a rule does.
 		query, err := url.ParseQuery(r.URL.RawQuery)
-		if err != nil || strings.TrimSuffix(path.Clean("/"+r.URL.Path), "/") != strings.TrimSuffix("/"+strings.TrimPrefix(r.URL.Path, "/"), "/") {
-			httpx.Error(w, http.StatusBadRequest, "The path has dot or empty segments, or the query is malformed")
+		if err != nil || isAmbiguous(r.URL) {
+			httpx.Error(w, http.StatusBadRequest, "The path has dot or empty segments or an encoded slash, or the query is malformed")
 			return
 		}
 		token := httpx.Bearer(r.Header)
@@ -40,6 +41,12 @@ func (g *Gateway) Guard(p authz.Permission, next http.Handler) http.Handler {
 		r.Header.Del("Authorization")
 		next.ServeHTTP(w, r)
 	})
+}
+
+// isAmbiguous reports whether routers could split u's path in different ways.
+func isAmbiguous(u *url.URL) bool {
+	rooted := "/" + strings.TrimPrefix(u.Path, "/")
+	return strings.TrimSuffix(path.Clean(rooted), "/") != strings.TrimSuffix(rooted, "/") || strings.Contains(strings.ToLower(u.EscapedPath()), "%2f")
 }
 
 func refuseHTTP(w http.ResponseWriter, r *http.Request, err error) {
