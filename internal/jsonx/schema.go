@@ -17,7 +17,11 @@ import (
 type Schema struct {
 	shape      *shape
 	validators []*jsonschema.Schema
+	weight     int
 }
+
+// Weight measures a rule's size once its references and repetitions are written out.
+func (s *Schema) Weight() int { return s.weight }
 
 // A Violation says where and how a value fails a schema.
 type Violation struct {

@@ -20,15 +20,17 @@ var errTooComplex = errors.New("checking these arguments against the schema woul
 type shape struct {
 	properties map[string]*shape
 	folded     map[string]string // declared names by their case-folded form
+	names      []*shape          // apply to the names of an object's members
 	inPlace    []*shape          // apply to the same value
 	members    []*shape          // may apply to any member of an object
 	items      []*shape          // may apply to any item of an array
+	cost       cost
 }
 
 // The keywords whose value is a schema or a list of schemas, by where those apply.
 var (
 	inPlaceKeywords = []string{"allOf", "anyOf", "oneOf", "not", "if", "then", "else"}
-	memberKeywords  = []string{"additionalProperties", "unevaluatedProperties", "propertyNames"}
+	memberKeywords  = []string{"additionalProperties", "unevaluatedProperties"}
 	itemKeywords    = []string{"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
 )
 
@@ -47,11 +49,17 @@ func (b *shaper) build(schema any) *shape {
 func (b *shaper) fill(s *shape, schema any) {
 	object, _ := schema.(map[string]any)
 	properties, _ := object["properties"].(map[string]any)
-	if len(properties) > 0 {
-		s.properties, s.folded = make(map[string]*shape), make(map[string]string)
+	// {"not": {"required": ["force"]}} declares a name too.
+	for _, name := range presenceTests(object) {
+		s.declare(name, nil)
 	}
 	for name, sub := range properties {
-		s.properties[name], s.folded[Fold(name)] = b.build(sub), name
+		s.declare(name, b.build(sub))
+	}
+	s.cost, s.names = costOf(object), b.listed(object, []string{"propertyNames"})
+	patterns, _ := object["patternProperties"].(map[string]any)
+	for pattern := range patterns {
+		s.names = append(s.names, &shape{cost: cost{perByte: patternSize(pattern)}})
 	}
 	s.inPlace = append(b.listed(object, inPlaceKeywords), b.named(object, "dependentSchemas", "dependencies")...)
 	s.members = append(b.listed(object, memberKeywords), b.named(object, "patternProperties")...)
@@ -62,6 +70,32 @@ func (b *shaper) fill(s *shape, schema any) {
 	if object["$dynamicRef"] != nil || object["$recursiveRef"] != nil {
 		b.err = errors.New("dynamic references are not supported")
 	}
+}
+
+// declare notes a member's name, and its shape if it has one.
+func (s *shape) declare(name string, sub *shape) {
+	if s.properties == nil {
+		s.properties, s.folded = make(map[string]*shape), make(map[string]string)
+	}
+	s.properties[name], s.folded[Fold(name)] = sub, name
+}
+
+// presenceTests returns the names whose presence a schema depends on.
+func presenceTests(schema map[string]any) (names []string) {
+	lists := []any{schema["required"]}
+	dependent, _ := schema["dependentRequired"].(map[string]any)
+	for name, list := range dependent {
+		names, lists = append(names, name), append(lists, list)
+	}
+	for _, list := range lists {
+		items, _ := list.([]any)
+		for _, item := range items {
+			if name, ok := item.(string); ok {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func (b *shaper) listed(object map[string]any, keywords []string) (shapes []*shape) {
@@ -144,7 +178,7 @@ func Fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 // so its budget bounds validation too.
 func walk(value any, shapes []*shape, budget *int) error {
 	for i := 0; i < len(shapes); i++ {
-		if *budget -= 1 + len(shapes[i].inPlace); *budget < 0 {
+		if *budget -= 1 + len(shapes[i].inPlace) + shapes[i].cost.on(value); *budget < 0 {
 			return errTooComplex
 		}
 		shapes = append(shapes, shapes[i].inPlace...)
@@ -162,7 +196,14 @@ func walk(value any, shapes []*shape, budget *int) error {
 			}
 		}
 	case map[string]any:
+		var names []*shape
+		for _, s := range shapes {
+			names = append(names, s.names...)
+		}
 		for name, member := range value {
+			if len(names) > 0 && walk(name, names, budget) != nil {
+				return errTooComplex
+			}
 			if *budget -= len(shapes); *budget < 0 {
 				return errTooComplex
 			}
@@ -181,8 +222,9 @@ func walk(value any, shapes []*shape, budget *int) error {
 func memberShapes(next, shapes []*shape, name string) ([]*shape, error) {
 	declared := false
 	for _, s := range shapes {
-		if sub := s.properties[name]; sub != nil {
-			next, declared = append(next, sub), true
+		sub, named := s.properties[name]
+		if declared = declared || named; sub != nil {
+			next = append(next, sub)
 		}
 		next = append(next, s.members...)
 	}
