@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deeplinq/deeplinq/internal/redirect"
 )
 
 // maxLifetime keeps an absurd expires_in from overflowing.
@@ -34,7 +36,7 @@ func (e *endpoint) fullScopes(requested []string) []string {
 }
 
 func (e *endpoint) authorizationURL(f *flow, state string) string {
-	u := webURL(e.AuthURL)
+	u := redirect.WebURL(e.AuthURL)
 	query := u.Query()
 	set := func(name, value string) {
 		if name != "" && value != "" {

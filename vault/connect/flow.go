@@ -81,8 +81,8 @@ func (s *Service) Begin(ctx context.Context, by authz.Actor, request Flow) (Star
 		return Started{}, err
 	}
 	f := &flow{Flow: request, By: by, CallbackURL: s.CallbackURL(request.Service), Cookie: rand.Text()}
-	if f.Redirect, err = s.checkRedirect(request.Redirect); err != nil {
-		return Started{}, err
+	if f.Redirect, err = s.redirects.Check("post_connect_redirect", request.Redirect); err != nil {
+		return Started{}, authz.Errorf(authz.ErrMalformed, "%s", err)
 	}
 	if f.Scopes, err = splitScopes(strings.Join(request.Scopes, " ")); err != nil {
 		return Started{}, err

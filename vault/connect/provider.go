@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/internal/redirect"
 	"github.com/deeplinq/deeplinq/store"
 )
 
@@ -112,7 +113,7 @@ func (p *Provider) check() error {
 	case name != "":
 		problem = name + " is not an http or https URL"
 	// The egress guard decides whether the token endpoint may be plain. The browser has no guard.
-	case webURL(p.AuthURL).Scheme == "http" && webURL(p.TokenURL).Scheme != "http":
+	case redirect.WebURL(p.AuthURL).Scheme == "http" && redirect.WebURL(p.TokenURL).Scheme != "http":
 		problem = "auth_url must use https"
 	case p.ClientID == "":
 		problem = "client_id is missing"
@@ -129,25 +130,16 @@ func (p *Provider) check() error {
 // badURL names the first URL that is unfit, if any.
 func (d *dialect) badURL() string {
 	switch {
-	case webURL(d.AuthURL) == nil:
+	case redirect.WebURL(d.AuthURL) == nil:
 		return "auth_url"
-	case webURL(d.TokenURL) == nil:
+	case redirect.WebURL(d.TokenURL) == nil:
 		return "token_url"
-	case d.RevokeURL != "" && webURL(d.RevokeURL) == nil:
+	case d.RevokeURL != "" && redirect.WebURL(d.RevokeURL) == nil:
 		return "revoke_url"
-	case d.introspectURL != "" && webURL(d.introspectURL) == nil:
+	case d.introspectURL != "" && redirect.WebURL(d.introspectURL) == nil:
 		return "introspect_url"
 	}
 	return ""
-}
-
-// webURL returns nil unless raw is an absolute http or https URL with no user or fragment.
-func webURL(raw string) *url.URL {
-	u, err := url.Parse(raw)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || u.Fragment != "" {
-		return nil
-	}
-	return u
 }
 
 // grants names what a token of this user, and of this account at the provider if that is known,

@@ -20,6 +20,7 @@ import (
 
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/internal/redirect"
 	"github.com/deeplinq/deeplinq/store"
 	"github.com/deeplinq/deeplinq/vault"
 )
@@ -74,7 +75,7 @@ type Service struct {
 	apps      map[string]*endpoint
 	egress    *http.Client
 	publicURL string
-	redirects []*url.URL // the server's own origin comes first
+	redirects redirect.List
 	onConnect func(context.Context, authz.Actor, *Connection)
 
 	records *store.Table[record]
@@ -104,7 +105,7 @@ func New(cfg Config) (*Service, error) {
 	s.cache = store.NewCache(cacheSize, s.load)
 
 	var err error
-	if s.redirects, err = parseRedirects(s.publicURL, cfg.AllowedRedirects); err != nil {
+	if s.redirects, err = redirect.NewList(s.publicURL, cfg.AllowedRedirects); err != nil {
 		return nil, err
 	}
 	for service, app := range cfg.Apps {
