@@ -193,13 +193,14 @@ func (e *Engine) openGateway(cfg Config, root vault.Secret) (err error) {
 		return err
 	}
 	e.closers = append(e.closers, p.Approvals.Close)
+	reconnectURL := func(connection string) string { return link(cfg.PublicURL, api.ReconnectPath(connection)) }
 	p.Control = control.New(control.Config{
 		DB: p.DB, Audit: p.Audit, Root: root, Grants: p.Grants, Connections: p.Connections, Approvals: p.Approvals,
-		ReconnectURL: func(connection string) string { return link(cfg.PublicURL, api.ReconnectPath(connection)) },
+		ReconnectURL: reconnectURL,
 	})
 	p.Gateway = mcpgw.New(mcpgw.Config{
 		Control: p.Control, State: root.Box("request-state"), Policy: cfg.Policy, Timeout: cfg.CallTimeout, MaxResult: cfg.MaxResult,
-		Origins: cfg.AllowOrigins, Version: Version, Now: cfg.Now, Logger: cfg.Logger,
+		Origins: cfg.AllowOrigins, ReconnectURL: reconnectURL, Version: Version, Now: cfg.Now, Logger: cfg.Logger,
 	})
 	return nil
 }

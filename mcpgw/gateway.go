@@ -34,6 +34,8 @@ type Config struct {
 	MaxResult int
 	// Origins lists the web origins, beside loopback ones, whose pages may call the MCP endpoint.
 	Origins []string
+	// ReconnectURL, if not nil, returns where a user renews a dead connection.
+	ReconnectURL func(connection string) string
 	// Version is what the MCP endpoint reports as its own.
 	Version string
 
@@ -129,7 +131,12 @@ func (g *Gateway) Resume(ctx context.Context, token, approvalID string) (Result,
 func (g *Gateway) heldCall(ctx context.Context, who caller, approvalID string) (*call, error) {
 	req, err := g.cfg.Control.Held(ctx, who.authority, approvalID, 0)
 	if err != nil {
-		return nil, g.failClosed(ctx, err)
+		// There is no call to run, but the attempt is recorded like any other.
+		c := &call{caller: who, method: methodCall, name: resumeTool[reference]}
+		err = g.failClosed(ctx, err)
+		c.describe(g.cfg.Now())
+		c.conclude(result{}, err, 0)
+		return nil, g.failClosed(ctx, cmp.Or(g.cfg.Control.Finish(ctx, Outcome{Event: &c.event}), err))
 	}
 	c := toolCall(who, req)
 	c.approval = approvalID

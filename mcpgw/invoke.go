@@ -143,7 +143,11 @@ func (g *Gateway) maskFailure(ctx context.Context, c *call, err error, masker sc
 	case ctx.Err() != nil:
 		return &backendFailure{reasonCancelled, "The caller cancelled the call." + caution}
 	case errors.Is(err, ErrCredentialRejected):
-		return authz.Refuse(authz.ReconnectRequired, "reconnect_required: %s rejects the user's credential, even when renewed. The user must connect it again.", c.entry.source.Name)
+		refusal := authz.Refuse(authz.ReconnectRequired, "reconnect_required: %s rejects the user's credential, even when renewed. The user must connect it again.", c.entry.source.Name)
+		if connection := c.entry.source.Connection; connection != "" && g.cfg.ReconnectURL != nil {
+			refusal.URL = g.cfg.ReconnectURL(connection)
+		}
+		return refusal
 	}
 	failure := &backendFailure{reasonBackend, clip(masker.Text(err.Error()), 4096)}
 	if errors.Is(err, ErrOutcomeUnknown) {

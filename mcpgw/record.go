@@ -103,6 +103,9 @@ func classify(err error) (eventType string, reason authz.Reason) {
 		}
 		return audit.ToolError, authz.OutcomeUnknown
 	}
+	if _, ok := errors.AsType[*authz.Error](err); ok { // such as resuming an approval that is used
+		return audit.ToolError, authz.InvalidArguments
+	}
 	r, ok := errors.AsType[*authz.Refusal](err)
 	if !ok {
 		return audit.ToolError, reasonInternal
