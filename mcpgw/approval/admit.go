@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"math/rand/v2"
 	"strconv"
 
 	"github.com/deeplinq/deeplinq/authz"
@@ -67,26 +68,21 @@ func (s *Service) fingerprint(call *mcpgw.Admission) (string, error) {
 // A resumed call has no second chance: it gets an error instead.
 func (s *Service) current(ctx context.Context, tx *store.Txn, call *mcpgw.Admission, fingerprint string) (*record, error) {
 	id := call.Approval
+	var r *record
+	var err error
 	if id == "" {
-		c, err := s.claims.Read(ctx, tx, fingerprint)
-		if errors.Is(err, store.ErrNotFound) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		id = c.Approval
+		r, err = s.claimant(ctx, tx, fingerprint)
+	} else {
+		r, err = s.read(ctx, tx, id)
+		r, err = found(r, err, askedBy(call.Authority.Principal))
 	}
-	r, err := s.records.Read(ctx, tx, id)
-	if r, err = found(r, err, askedBy(call.Authority.Principal)); err != nil {
-		return nil, err
-	}
-	if err := s.settle(ctx, r); err != nil {
+	if r == nil || err != nil {
 		return nil, err
 	}
 	if r.Status == Denied && !s.cfg.DB.Now().Before(r.ExpiresAt) {
 		r.Status = Expired
 	}
-	live := r.Status == Pending || r.Status == Approved || r.Status == Denied
+	live := r.open() || r.Status == Denied
 	switch {
 	case live && r.Fingerprint == fingerprint:
 		return r, nil
@@ -100,7 +96,8 @@ func (s *Service) current(ctx context.Context, tx *store.Txn, call *mcpgw.Admiss
 
 func (s *Service) ask(ctx context.Context, tx *store.Txn, call *mcpgw.Admission, fingerprint string) (Verdict, error) {
 	p, d, now := call.Authority.Principal, call.Decision, s.cfg.DB.Now()
-	if err := s.checkRoom(ctx, p); err != nil {
+	seat, err := s.freeSeat(ctx, tx, p)
+	if err != nil {
 		return Verdict{}, err
 	}
 	r := &record{
@@ -110,9 +107,10 @@ func (s *Service) ask(ctx context.Context, tx *store.Txn, call *mcpgw.Admission,
 		},
 		Fingerprint: fingerprint, Version: call.Version, Step: call.Step,
 	}
-	r.Sealed = s.box.Seal(call.Arguments, r.ID)
 	s.records.Put(tx, r)
-	s.claims.Put(tx, &claim{Fingerprint: fingerprint, Approval: r.ID, ExpiresAt: r.ExpiresAt})
+	s.arguments.Put(tx, &sealedArguments{r.ID, s.box.Seal(call.Arguments, r.ID), r.ExpiresAt.Add(keepEnded + Lifetime)}) // never swept before r
+	s.claims.Put(tx, &claim{fingerprint, r.ID, r.ExpiresAt})
+	s.claims.Put(tx, &claim{seat, r.ID, r.ExpiresAt})
 	return Verdict{Held: s.held(call, r.ID), Asked: &r.Approval}, nil
 }
 
@@ -123,16 +121,33 @@ func (s *Service) held(call *mcpgw.Admission, id string) *authz.Refusal {
 	return refusal
 }
 
-func (s *Service) checkRoom(ctx context.Context, p authz.Principal) error {
-	q := store.Query{Index: waitingIndex(p.Agent, p.User), Limit: 1}
-	_, waiting, err := s.records.List(ctx, q)
-	if err == nil && waiting >= maxWaiting {
-		if err = s.storeStatuses(ctx, q.Index); err == nil {
-			_, waiting, err = s.records.List(ctx, q)
+// freeSeat returns one of an agent's maxWaiting seats that no pending approval holds. Seats keep
+// the limit exact across replicas, and a random order keeps concurrent calls from colliding.
+func (s *Service) freeSeat(ctx context.Context, tx *store.Txn, p authz.Principal) (string, error) {
+	for _, n := range rand.Perm(maxWaiting) {
+		seat := store.Key("seat", p.Agent, p.User, strconv.Itoa(n))
+		if r, err := s.claimant(ctx, tx, seat); err != nil || r == nil || r.Status != Pending {
+			return seat, err
 		}
 	}
-	if err == nil && waiting >= maxWaiting {
-		return authz.Refuse(authz.TooManyApprovals, "This agent already has %d calls waiting for approval", maxWaiting)
+	return "", authz.Refuse(authz.TooManyApprovals, "This agent already has %d calls waiting for approval", maxWaiting)
+}
+
+// claimant returns the approval that last took a key, or nil.
+func (s *Service) claimant(ctx context.Context, tx *store.Txn, key string) (*record, error) {
+	c, err := s.claims.Read(ctx, tx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return err
+	return s.read(ctx, tx, c.Approval)
+}
+
+func (s *Service) read(ctx context.Context, tx *store.Txn, id string) (*record, error) {
+	r, err := s.records.Read(ctx, tx, id)
+	if err != nil {
+		return nil, err
+	}
+	return r, s.settle(ctx, r)
 }

@@ -66,28 +66,29 @@ type record struct {
 	Fingerprint string `json:"fingerprint"`
 	Version     string `json:"version"`
 	Step        string `json:"step,omitempty"`
-	Sealed      []byte `json:"sealed"`
 }
 
-// A claim points from a call's fingerprint to its latest approval.
+// sealedArguments are stored apart from their approval, which is read far more often.
+type sealedArguments struct {
+	Approval  string    `json:"approval"`
+	Sealed    []byte    `json:"sealed"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// A claim points to the latest approval that took its key: a call's fingerprint, or a seat.
 type claim struct {
-	Fingerprint string    `json:"fingerprint"`
-	Approval    string    `json:"approval"`
-	ExpiresAt   time.Time `json:"expires_at"`
+	Key       string    `json:"key"`
+	Approval  string    `json:"approval"`
+	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// The index keys of approvals. An empty user or status stands for any.
+// listedIndex is the index key of approvals. An empty user or status stands for any.
 func listedIndex(org, user string, status Status) string {
 	return store.Key("listed", org, user, string(status))
 }
-func waitingIndex(agent, user string) string { return store.Key("waiting", agent, user) }
 
 func (r *record) index() []string {
-	keys := []string{listedIndex(r.Org, "", ""), listedIndex(r.Org, r.User, ""), listedIndex(r.Org, "", r.Status), listedIndex(r.Org, r.User, r.Status)}
-	if r.Status == Pending {
-		keys = append(keys, waitingIndex(r.Agent, r.User))
-	}
-	return keys
+	return []string{listedIndex(r.Org, "", ""), listedIndex(r.Org, r.User, ""), listedIndex(r.Org, "", r.Status), listedIndex(r.Org, r.User, r.Status)}
 }
 
 // Config configures a [Service]. URL and Webhook are optional.
@@ -104,11 +105,12 @@ type Config struct {
 
 // A Service keeps approvals. Another organization's or user's approval looks like a missing one.
 type Service struct {
-	cfg     Config
-	records *store.Table[record]
-	claims  *store.Table[claim]
-	box     vault.Box
-	key     []byte
+	cfg       Config
+	records   *store.Table[record]
+	claims    *store.Table[claim]
+	arguments *store.Table[sealedArguments]
+	box       vault.Box
+	key       []byte
 
 	announcements chan Approval
 	stop          context.CancelFunc
@@ -126,37 +128,27 @@ func New(cfg Config) (*Service, error) {
 		}),
 		claims: store.NewTable(cfg.DB, store.Schema[claim]{
 			Kind: "approval-claim", Quiet: true,
-			ID:        func(c *claim) string { return c.Fingerprint },
+			ID:        func(c *claim) string { return c.Key },
 			ExpiresAt: func(c *claim) time.Time { return c.ExpiresAt },
+		}),
+		arguments: store.NewTable(cfg.DB, store.Schema[sealedArguments]{
+			Kind: "approval-arguments", Quiet: true,
+			ID:        func(a *sealedArguments) string { return a.Approval },
+			ExpiresAt: func(a *sealedArguments) time.Time { return a.ExpiresAt },
 		}),
 	}
 	return s, s.startWebhook()
 }
 
-// settle brings a record's status up to date with the clock and with the tool's definition.
-func (s *Service) settle(ctx context.Context, r *record) error {
-	if r.Status != Pending && r.Status != Approved {
-		return nil
+// view returns an approval with its arguments.
+func (s *Service) view(ctx context.Context, r *record) (Approval, error) {
+	stored, err := s.arguments.Get(ctx, r.ID)
+	if err != nil {
+		return Approval{}, err
 	}
-	if !s.cfg.DB.Now().Before(r.ExpiresAt) {
-		r.Status = Expired
-		return nil
-	}
-	version, err := s.cfg.Version(ctx, r.Org, r.Tool)
-	if err == nil && version != r.Version {
-		r.Status = Void
-	}
-	return err
-}
-
-// view returns the approval as it stands, with its arguments.
-func (s *Service) view(ctx context.Context, r *record) (a Approval, err error) {
-	if err := s.settle(ctx, r); err != nil {
-		return a, err
-	}
-	a = r.Approval
+	a := r.Approval
 	a.URL = s.url(a.ID)
-	a.Arguments, err = s.box.Open(r.Sealed, r.ID)
+	a.Arguments, err = s.box.Open(stored.Sealed, r.ID)
 	return a, err
 }
 

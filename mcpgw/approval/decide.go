@@ -35,12 +35,18 @@ func (s *Service) List(ctx context.Context, by authz.Actor, q Query) (approvals 
 	} else if user == "" {
 		return nil, 0, authz.Errorf(authz.ErrInvalid, "Listing approvals needs a user")
 	}
+	if err := s.cfg.DB.CatchUp(ctx); err != nil {
+		return nil, 0, err
+	}
 	if q.Status != "" {
-		if err := s.storeStatuses(ctx, listedIndex(by.Org, user, Pending), listedIndex(by.Org, user, Approved)); err != nil {
+		if err := s.settleOpen(ctx, by.Org, user); err != nil {
 			return nil, 0, err
 		}
 	}
 	records, total, err := s.records.List(ctx, store.Query{Index: listedIndex(by.Org, user, q.Status), Reverse: true, Offset: q.Offset, Limit: cmp.Or(q.Limit, maxPage)})
+	if err == nil {
+		err = s.settleForGood(ctx, records...)
+	}
 	approvals = make([]Approval, len(records))
 	for i := 0; err == nil && i < len(records); i++ {
 		approvals[i], err = s.view(ctx, records[i])
@@ -48,50 +54,21 @@ func (s *Service) List(ctx context.Context, by authz.Actor, q Query) (approvals 
 	return approvals, total, err
 }
 
-// storeStatuses writes down which of the open approvals under some index keys have lapsed, so that
-// the indexes by status are right.
-func (s *Service) storeStatuses(ctx context.Context, indexes ...string) error {
-	return s.cfg.Audit.Update(ctx, func(tx *store.Txn) error {
-		for _, index := range indexes {
-			for r, err := range s.records.All(ctx, store.Query{Index: index}) {
-				if err == nil {
-					err = s.storeStatus(ctx, tx, r)
-				}
-				if err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-}
-
-func (s *Service) storeStatus(ctx context.Context, tx *store.Txn, r *record) error {
-	stored := r.Status
-	if err := s.settle(ctx, r); err != nil || r.Status == stored {
-		return err
-	}
-	r, err := s.records.Read(ctx, tx, r.ID)
-	if err == nil {
-		err = s.settle(ctx, r)
-		s.records.Put(tx, r)
-	}
-	return err
-}
-
 // Get returns an approval to the user acted for, or to an admin.
 func (s *Service) Get(ctx context.Context, by authz.Actor, id string) (Approval, error) {
-	_, a, err := s.get(ctx, id, managedBy(by))
-	return a, err
+	r, err := s.get(ctx, id, managedBy(by))
+	if err != nil {
+		return Approval{}, err
+	}
+	return s.view(ctx, r)
 }
 
-func (s *Service) get(ctx context.Context, id string, visible func(*record) bool) (*record, Approval, error) {
+func (s *Service) get(ctx context.Context, id string, visible func(*record) bool) (*record, error) {
 	r, err := s.records.Get(ctx, id)
 	if r, err = found(r, err, visible); err != nil {
-		return nil, Approval{}, err
+		return nil, err
 	}
-	a, err := s.view(ctx, r)
-	return r, a, err
+	return r, s.settleForGood(ctx, r)
 }
 
 // Decide approves or denies a pending call in the name of by.User: the user acted for, or an admin.
@@ -102,12 +79,12 @@ func (s *Service) Decide(ctx context.Context, by authz.Actor, id string, approve
 	if err := s.cfg.DB.CatchUp(ctx); err != nil {
 		return a, err
 	}
+	if _, err := s.get(ctx, id, managedBy(by)); err != nil {
+		return a, err
+	}
 	err = s.cfg.Audit.Change(ctx, by, func(tx *store.Txn) (change audit.Change, err error) {
 		r, err := s.records.Read(ctx, tx, id)
-		if r, err = found(r, err, managedBy(by)); err != nil {
-			return change, err
-		}
-		if err := s.settle(ctx, r); err != nil {
+		if err != nil {
 			return change, err
 		}
 		switch {
@@ -155,22 +132,29 @@ func (s *Service) Held(ctx context.Context, p authz.Principal, id string, wait t
 
 func (s *Service) await(ctx context.Context, giveUp <-chan struct{}, id string, visible func(*record) bool) (*record, Approval, error) {
 	for {
-		r, a, err := s.get(ctx, id, visible)
-		if err != nil || a.Status != Pending {
-			return r, a, err
+		r, err := s.get(ctx, id, visible)
+		if err != nil {
+			return nil, Approval{}, err
 		}
-		select {
-		case <-giveUp:
-			return r, a, nil
-		case <-time.After(pollInterval):
+		if r.Status == Pending {
+			select {
+			case <-giveUp:
+			case <-time.After(pollInterval):
+				continue
+			}
 		}
+		a, err := s.view(context.WithoutCancel(ctx), r) // giving up may be the end of ctx
+		return r, a, err
 	}
 }
 
 // Status returns an approval to the agent that asked for it. It leaves the arguments out, since
 // the token that asks now may be narrower than the one that made the call.
 func (s *Service) Status(ctx context.Context, p authz.Principal, id string) (Approval, error) {
-	_, a, err := s.get(ctx, id, askedBy(p))
-	a.Arguments = nil
-	return a, err
+	r, err := s.get(ctx, id, askedBy(p))
+	if err != nil {
+		return Approval{}, err
+	}
+	r.URL = s.url(r.ID)
+	return r.Approval, nil
 }
