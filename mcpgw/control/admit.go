@@ -96,7 +96,7 @@ func (p *Plane) admit(ctx context.Context, tx *store.Txn, call *mcpgw.Admission,
 		tx.Spend(spend(b, now))
 	}
 	if s != nil {
-		s.Attempts, s.MayHaveRun, s.Call, s.ExpiresAt = s.Attempts+1, true, call.Event.ID, now.Add(stepLifetime)
+		s.Attempts, s.InDoubt, s.ExpiresAt = s.Attempts+1, s.InDoubt+1, now.Add(stepLifetime)
 		p.steps.Put(tx, s)
 	}
 	if !call.ReadOnly {

@@ -23,10 +23,9 @@ type step struct {
 	Key       string `json:"key"`
 	Arguments string `json:"arguments"` // a keyed digest
 	Attempts  int    `json:"attempts"`
-	// Call is the latest attempt's event id. MayHaveRun is set before that attempt starts, and
-	// cleared only if it is known to have done nothing.
-	Call       string `json:"call"`
-	MayHaveRun bool   `json:"may_have_run"`
+	// InDoubt counts the attempts that may have run. Each is counted before it starts, and taken
+	// off only if it is known to have done nothing.
+	InDoubt int `json:"in_doubt"`
 	// Result is the sealed, masked result, once the step has finished.
 	Result    []byte    `json:"result,omitempty"`
 	ExpiresAt time.Time `json:"expires_at"`
@@ -51,7 +50,9 @@ func (p *Plane) openStep(ctx context.Context, tx *store.Txn, call *mcpgw.Admissi
 	if err != nil {
 		return nil, nil, err
 	}
-	key, digest := "step-"+p.digest(call.Run, call.Step, call.Event.Tool), p.digest(string(arguments))
+	// The binding keeps a server that takes over a slug from inheriting its steps.
+	offer, _ := call.Authority.Offers.Get(call.Decision.Permission)
+	key, digest := "step-"+p.digest(call.Run, call.Step, call.Event.Tool, offer.Binding), p.digest(string(arguments))
 	s, err = p.steps.Read(ctx, tx, key)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -63,7 +64,7 @@ func (p *Plane) openStep(ctx context.Context, tx *store.Txn, call *mcpgw.Admissi
 	case s.Result != nil:
 		replay, err = p.stepBox.Open(s.Result, s.Key)
 		return s, replay, err
-	case s.MayHaveRun && !call.Idempotent:
+	case s.InDoubt > 0 && !call.Idempotent:
 		return nil, nil, authz.Refuse(authz.OutcomeUnknown,
 			"The outcome of step %q is unknown: it is still running, or was cut off. The tool is not idempotent, so it was not run again.", call.Step)
 	}
@@ -80,8 +81,10 @@ func (p *Plane) closeStep(ctx context.Context, tx *store.Txn, o mcpgw.Outcome) e
 		return err
 	case o.Result != nil:
 		s.Result = p.stepBox.Seal(o.Result, s.Key)
-	case s.Call == o.Event.ID && !mcpgw.MayHaveRun(o.Event.Reason):
-		s.MayHaveRun = false
+	case mcpgw.MayHaveRun(o.Event.Reason):
+		return nil
+	default:
+		s.InDoubt--
 	}
 	p.steps.Put(tx, s)
 	return nil

@@ -75,6 +75,9 @@ func (b *backend) explain(err error, ownCredential bool) error {
 	if errors.Is(err, upstream.ErrOutcomeUnknown) {
 		return ambiguous{err}
 	}
+	if errors.Is(err, upstream.ErrTooLarge) {
+		return ambiguous{fmt.Errorf("%w. The tool may have run, so its outcome is unknown; if it only reads, ask for less", err)}
+	}
 	if rpc, ok := errors.AsType[*upstream.RPCError](err); ok {
 		return &mcpgw.RPCError{Code: rpc.Code, Message: rpc.Message, Data: rpc.Data}
 	}
