@@ -29,7 +29,7 @@ type Authorization struct {
 
 // Attach connects the user to a server, so that they can grant its tools. A bearer becomes their
 // own credential for it. Without one, a server that asks for OAuth gives an authorization URL,
-// unless the user's credential can still be refreshed. Only an admin can attach a pending server.
+// unless the user's credential works and can be refreshed. Only an admin can attach a pending server.
 func (r *Registry) Attach(ctx context.Context, by authz.Actor, id, bearer string) (*Attachment, error) {
 	rec, err := r.find(ctx, by.Org, id)
 	if err != nil {
@@ -70,7 +70,7 @@ func (r *Registry) attachWithOAuth(ctx context.Context, by authz.Actor, rec *rec
 			continue
 		}
 		// A credential that cannot renew itself may be dead, and this is the way to replace it.
-		if a.ID, a.ConnectionID = c.ID, c.ID; c.Refreshable {
+		if a.ID, a.ConnectionID = c.ID, c.ID; c.Refreshable && !r.rejects(ctx, rec, by.User) {
 			return a, nil
 		}
 	}
@@ -78,6 +78,16 @@ func (r *Registry) attachWithOAuth(ctx context.Context, by authz.Actor, rec *rec
 		return nil, err
 	}
 	return a, nil
+}
+
+// rejects reports whether the server is known to refuse a user's credential, even when renewed.
+func (r *Registry) rejects(ctx context.Context, rec *record, user string) bool {
+	s, err := r.unseal(ctx, rec)
+	if err != nil {
+		return false
+	}
+	listed, err := r.listAsUser(ctx, rec, s, user)
+	return listed == nil && err == nil
 }
 
 func (r *Registry) authorize(ctx context.Context, by authz.Actor, rec *record) (Authorization, error) {
