@@ -57,6 +57,8 @@ type Service struct {
 	grants     *store.Table[grantRecord]
 	policies   *store.Table[Policy]
 
+	expiringKeys *store.Table[expiringKey]
+
 	agentCache    *store.Cache[*Agent]
 	grantCache    *store.Cache[*compiledGrant]
 	standingCache *store.Cache[*compiledGrant]
@@ -73,6 +75,8 @@ func New(cfg Config) *Service {
 		challenges: store.NewTable(cfg.DB, challengeSchema),
 		grants:     store.NewTable(cfg.DB, grantSchema),
 		policies:   store.NewTable(cfg.DB, policySchema),
+
+		expiringKeys: store.NewTable(cfg.DB, expiringKeySchema),
 	}
 	s.agentCache = store.NewCache(cacheSize, s.agents.Get)
 	s.grantCache = store.NewCache(cacheSize, s.loadGrant)

@@ -40,6 +40,8 @@ type lineage struct {
 	Caveats []string `json:"caveats,omitempty"`
 	// Standing is the id of a standing grant that is drawn on too, or anyStanding.
 	Standing string `json:"standing,omitempty"`
+	// KeyExpiresAt bounds the tokens that an expiring key proved, and their tasks' tokens.
+	KeyExpiresAt time.Time `json:"key_expires_at,omitzero"`
 }
 
 // anyStanding lets a token use whichever standing grant the user has made to its agent.

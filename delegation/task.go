@@ -271,7 +271,7 @@ func (s *Service) TaskToken(ctx context.Context, from *Session, id string) (toke
 		if !from.covers(*g.From) {
 			return audit.Change{}, authz.Errorf(authz.ErrForbidden, "The task was made under another delegation than this token's")
 		}
-		session, err := s.assemble(ctx, g.Org, g.User, lineage{Agent: g.Agent, Stamp: from.lineage.Stamp, Grant: g.ID})
+		session, err := s.assemble(ctx, g.Org, g.User, lineage{Agent: g.Agent, Stamp: from.lineage.Stamp, Grant: g.ID, KeyExpiresAt: from.lineage.KeyExpiresAt})
 		if err != nil {
 			return audit.Change{}, err
 		}

@@ -60,7 +60,7 @@ func (s *Service) issue(ctx context.Context, session *Session, limit time.Time, 
 	if err := session.Usable(); err != nil {
 		return Token{}, err
 	}
-	now := s.cfg.DB.Now()
+	now, limit := s.cfg.DB.Now(), earliest(limit, session.lineage.KeyExpiresAt)
 	token := Token{Session: ident.New("asess"), ExpiresAt: earliest(session.ExpiresAt, limit), Permissions: session.Permissions(ctx)}
 	if passed(token.ExpiresAt, now) {
 		return Token{}, authz.Errorf(authz.ErrForbidden, "The delegation has expired")

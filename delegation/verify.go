@@ -3,7 +3,6 @@ package delegation
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/internal/caveat"
-	"github.com/deeplinq/deeplinq/internal/ident"
 	"github.com/deeplinq/deeplinq/store"
 )
 
@@ -80,9 +78,9 @@ func (s *Service) Verify(ctx context.Context, p Proof) (token Token, err error) 
 	if err != nil {
 		return Token{}, err
 	}
-	signature, err := ident.DecodeBase64(p.Signature)
-	if err != nil || len(a.PublicKey) != ed25519.PublicKeySize || !ed25519.Verify(a.PublicKey, []byte(p.Challenge), signature) {
-		return Token{}, authz.Errorf(authz.ErrUnauthenticated, "The signature is not this agent's Ed25519 signature of the challenge string")
+	keyExpiresAt, err := s.checkSignature(ctx, a, p)
+	if err != nil {
+		return Token{}, err
 	}
 	err = s.cfg.Audit.Update(ctx, func(tx *store.Txn) error {
 		c, err := s.challenges.Read(ctx, tx, p.Challenge)
@@ -96,6 +94,7 @@ func (s *Service) Verify(ctx context.Context, p Proof) (token Token, err error) 
 		if err != nil {
 			return err
 		}
+		session.lineage.KeyExpiresAt = keyExpiresAt
 		s.sightings.Overwrite(tx, &sighting{Agent: a.ID, At: s.cfg.DB.Now()})
 		token, err = s.issueAgent(ctx, tx, session, sessionLifetime)
 		return err
