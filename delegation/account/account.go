@@ -23,11 +23,13 @@ const (
 	maxOrgID      = 64
 )
 
-// Config configures a [Service]. Every field is required.
+// Config configures a [Service]. DB, Audit and Keys are required.
 type Config struct {
 	DB    *store.DB
 	Audit *audit.Log
 	Keys  *delegation.Keys
+	// NoPasswordLogin refuses sign-in with a password, and the tokens that came from one.
+	NoPasswordLogin bool
 }
 
 // A Service manages organizations and users. It is also their [delegation.Directory].
@@ -35,6 +37,7 @@ type Service struct {
 	cfg      Config
 	orgs     *store.Table[Organization]
 	users    *store.Table[userRecord]
+	ended    *store.Table[endedSession]
 	members  *store.Cache[*userRecord]
 	sessions *store.Cache[session]
 	hashing  chan struct{}
@@ -51,6 +54,7 @@ func New(cfg Config) *Service {
 			Index: func(u *userRecord) []string { return []string{u.Org} },
 		}),
 	}
+	s.ended = store.NewTable(cfg.DB, endedSchema)
 	s.members = store.NewCache(cacheSize, s.findUser)
 	s.sessions = store.NewCache(cacheSize, s.loadSession)
 	return s
