@@ -41,6 +41,7 @@ type DB struct {
 	reading  chan struct{} // held while reading the feed; guards position
 	position int64
 
+	closed     atomic.Bool
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -86,8 +87,9 @@ func (db *DB) every(ctx context.Context, interval time.Duration, what string, jo
 	})
 }
 
-// Close stops the background work.
+// Close stops the background work. From then on the view is never fresh.
 func (db *DB) Close() {
+	db.closed.Store(true)
 	db.stop()
 	db.background.Wait()
 }
@@ -115,6 +117,9 @@ func (db *DB) Commit(ctx context.Context, txs []*Tx) ([]error, error) {
 // Fresh returns nil if the caches reflect every commit that is a second old. A stale view tries
 // one bounded catch-up first. Callers that decide from a cache refuse when Fresh fails.
 func (db *DB) Fresh(ctx context.Context) error {
+	if db.closed.Load() {
+		return errors.New("the view of the store is closed")
+	}
 	if db.age() < maxViewAge {
 		return nil
 	}
