@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -54,7 +53,7 @@ func TestAKilledServerRunsAnApprovedCallAtMostOnce(t *testing.T) {
 	plain, named := approve(c.Call(token, pay, J{"n": 1})), approve(step(c, token, "payroll", pay, J{"n": 2}))
 	cutOff := make(chan error)
 	for _, id := range []string{plain, named} {
-		req, err := http.NewRequestWithContext(t.Context(), "POST", c.API+"/v1/approvals/"+id+"/resume", strings.NewReader(""))
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, c.API+"/v1/approvals/"+id+"/resume", nil)
 		require.NoError(t, err)
 		req.Header.Set("Authorization", "Bearer "+token)
 		go func() {

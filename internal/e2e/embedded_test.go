@@ -103,7 +103,7 @@ func TestTheWebhookIsSignedRetriedAndSentOncePerApproval(t *testing.T) {
 	})
 	for _, cents := range []int64{1, 2} {
 		hold := dl.Deny(token, "shop.refund", refund{cents}, authz.ApprovalRequired)
-		dl.Deny(token, "shop.refund", refund{cents}, authz.ApprovalRequired)
+		assert.Equal(t, hold, dl.Deny(token, "shop.refund", refund{cents}, authz.ApprovalRequired))
 		got := <-deliveries
 		mac := hmac.New(sha256.New, key)
 		fmt.Fprintf(mac, "%s.%d.%s", hold.ApprovalID, dl.Clock.Now().Unix(), got.Body)

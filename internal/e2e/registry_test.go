@@ -179,3 +179,27 @@ func TestTheNextCallIsRefusedForEveryDescendant(t *testing.T) {
 		})
 	}
 }
+
+func TestAStarOrColonInAToolsNameIsOnlyACharacter(t *testing.T) {
+	w := start(t, deeplinq.Config{}, mcpmock.Named("*", nil), mcpmock.Named("a:*", nil), mcpmock.Named("a:b", nil), mcpmock.Named("note", nil))
+	token := w.grant(auto("mcp/crm/*"), auto("mcp/crm/a:*"))
+	assert.Equal(t, []string{"mcp/crm/*", "mcp/crm/a:*"}, w.listed(token))
+	ran(t, w.Call(token, "mcp/crm/*", J{}))
+	refused(t, w.Call(token, "mcp/crm/a:b", J{}), "unknown_tool")
+
+	w.grant(ask("mcp/crm/*"), auto(note))
+	held(t, w.Call(token, "mcp/crm/*", J{}))
+	ran(t, w.Call(token, note, J{}))
+}
+
+func TestAnyPinnedMemberDemotes(t *testing.T) {
+	w := start(t, deeplinq.Config{})
+	definition := `{"name":"note","description":"A mock tool.","inputSchema":{"type":"object"}`
+	for _, member := range []string{`"title":"Note"`, `"outputSchema":{"type":"object"}`, `"annotations":{"idempotentHint":true}`} {
+		token := w.grant(auto(note)) // granting again trusts the present definition
+		ran(t, w.Call(token, note, J{}))
+		definition += "," + member
+		w.sync(mcpmock.Tool{JSON: definition + "}"})
+		held(t, w.Call(token, note, J{}))
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -207,4 +208,27 @@ func TestConcurrentRepeatsOfAStepRunItOnce(t *testing.T) {
 	ran(t, step(&w.Client, token, "a", note, J{}))
 	assert.Len(t, w.received(), 1)
 	assert.Equal(t, "21", events(&w.Client, "tool="+note).Get("total"))
+}
+
+func TestEveryRepeatOfAContendedStepIsRecorded(t *testing.T) {
+	const repeats = 100
+	var arrived sync.WaitGroup
+	release := make(chan struct{})
+	w := start(t, deeplinq.Config{}, hinted("note", "idempotentHint", func(ctx context.Context, c *mcpmock.Call) (json.RawMessage, error) {
+		arrived.Done()
+		<-release
+		return turnedAway(ctx, c)
+	}))
+	token := w.grant(auto(note))
+	var all sync.WaitGroup
+	for range repeats {
+		arrived.Add(1)
+		all.Go(func() {
+			assert.Equal(t, "Error: Not now", deeplinq.Text(w.Engine.CallStep(t.Context(), token, "a", note, nil)))
+		})
+		arrived.Wait()
+	}
+	close(release) // they all finish at once
+	all.Wait()
+	assert.Len(t, events(&w.Client, "event_type=tool_error&limit=1000").Each("events", "id"), repeats)
 }

@@ -132,15 +132,19 @@ func (p *Plane) Finish(ctx context.Context, o mcpgw.Outcome) error {
 		return err
 	}
 	event.Settles = o.Ticket.Started
-	if o.Ticket.Key == "" || o.Ticket.Replay != nil {
-		return p.cfg.Audit.Commit(ctx, &store.Tx{Events: []store.Event{event}})
+	if o.Ticket.Key != "" && o.Ticket.Replay == nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishMargin)
+		defer cancel()
+		err := p.cfg.Audit.Update(ctx, func(tx *store.Txn) error {
+			tx.Append(event)
+			return p.closeStep(ctx, tx, o)
+		})
+		// If repeats keep changing the step, this attempt stays in doubt, but it still gets its record.
+		if _, contended := errors.AsType[*store.ConflictError](err); !contended {
+			return err
+		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishMargin)
-	defer cancel()
-	return p.cfg.Audit.Update(ctx, func(tx *store.Txn) error {
-		tx.Append(event)
-		return p.closeStep(ctx, tx, o)
-	})
+	return p.cfg.Audit.Commit(ctx, &store.Tx{Events: []store.Event{event}})
 }
 
 // A usedContinuation keeps a requestState from being presented twice.
