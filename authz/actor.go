@@ -1,6 +1,10 @@
 package authz
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
 // DefaultOrg is the organization that applies when none is named.
 const DefaultOrg = "default"
@@ -57,8 +61,16 @@ type Principal struct {
 // UserID returns the form in which a user's name is kept. Email addresses compare without case;
 // an application's own names for its users are left as they are.
 func UserID(name string) string {
-	if name = strings.TrimSpace(name); strings.Contains(name, "@") {
-		return strings.ToLower(name)
+	if name = strings.TrimSpace(name); strings.Contains(name, "@") && utf8.ValidString(name) {
+		return strings.Map(lower, name)
 	}
 	return name
+}
+
+// lower leaves look-alikes such as the Kelvin sign alone: as a "k" it would name someone else.
+func lower(r rune) rune {
+	if l := unicode.ToLower(r); unicode.ToUpper(l) == r {
+		return l
+	}
+	return r
 }

@@ -64,7 +64,7 @@ func (d Decision) Possible() bool { return d.Allowed || d.Reason == ApprovalRequ
 
 // Permits decides p by the grants and stored policies, whatever the arguments. It is the one
 // matcher behind both listing and calling, and does not allocate.
-func (a *Authority) Permits(ctx context.Context, p Permission) Decision {
+func (a *Authority) Permits(_ context.Context, p Permission) Decision {
 	if a.Ended != nil {
 		d := *a.Ended
 		d.Permission = p
@@ -81,6 +81,9 @@ func (a *Authority) Permits(ctx context.Context, p Permission) Decision {
 			return h.decision(h.Ended, p, position, "")
 		case position == 1:
 			d.Allowed, d.Reason, binding = true, Granted, t.binding
+		case t.binding != "" && t.binding != binding:
+			// The standing grant above this hop now names another server under the same slug.
+			return Decision{Reason: NotAvailable, Permission: p}
 		}
 		if t.approval && d.Allowed {
 			d = h.decision(ApprovalRequired, p, position, "require_approval")
@@ -98,10 +101,9 @@ func (a *Authority) Permits(ctx context.Context, p Permission) Decision {
 		d.Detail = "the user has not granted this definition of the tool with policy auto"
 	}
 	d.apply(Verdict{Effect: offer.Effect, Rule: "tool_policy"}, "")
-	for _, rules := range a.Rules {
-		if err := d.consult(ctx, rules, Request{Permission: p}, rules.agent); err != nil || !d.Possible() {
-			break
-		}
+	service, resource, action := p.split()
+	for i := 0; i < len(a.Rules) && d.Reason != PolicyDenied; i++ {
+		d.apply(a.Rules[i].verdict(service, resource, action), a.Rules[i].agent)
 	}
 	return d
 }
@@ -114,15 +116,15 @@ func (a *Authority) unattended(p Permission, offer Offer) bool {
 	return t.binding == offer.Binding && t.auto > 0 && t.auto >= offer.TrustedFrom
 }
 
-// consult applies a policy's verdict to d. It returns the policy's error for the log.
-func (d *Decision) consult(ctx context.Context, policy Policy, req Request, agent string) error {
+// Consult returns d, made as strict as a policy's verdict on req. The error is the policy's own,
+// for the log: the decision already refuses the call.
+func (d Decision) Consult(ctx context.Context, policy Policy, req Request) (Decision, error) {
 	verdict, err := policy.Decide(ctx, req)
 	if err != nil {
-		*d = Decision{Reason: PolicyFailed, Permission: d.Permission}
-		return err
+		return Decision{Reason: PolicyFailed, Permission: d.Permission}, err
 	}
-	d.apply(verdict, agent)
-	return nil
+	d.apply(verdict, "")
+	return d, nil
 }
 
 // apply makes d as strict as v, if it is not yet.
@@ -141,15 +143,19 @@ func (d *Decision) apply(v Verdict, agent string) {
 // the decision already refuses the call.
 func (a *Authority) Decide(ctx context.Context, req Request, policy Policy) (Decision, error) {
 	d := a.Permits(ctx, req.Permission)
-	if d.Possible() {
+	if d.Possible() && a.hasArgumentRules() {
 		a.checkArguments(&d, req.Arguments)
 	}
 	if !d.Possible() || policy == nil {
 		return d, nil
 	}
 	req.Principal = a.Principal
-	err := d.consult(ctx, policy, req, "")
-	return d, err
+	return d.Consult(ctx, policy, req)
+}
+
+func (a *Authority) hasArgumentRules() bool {
+	ruled := func(h *Hop) bool { return h != nil && h.weight > 0 }
+	return ruled(a.Root) || ruled(a.Standing) || slices.ContainsFunc(a.Hops, ruled)
 }
 
 func (a *Authority) checkArguments(d *Decision, raw []byte) {

@@ -38,6 +38,8 @@ const (
 	KeyReused         Reason = "idempotency_conflict" // the step's name was used with other arguments
 	OutcomeUnknown    Reason = "outcome_unknown"      // the call may have run, and is not safe to repeat
 	ReconnectRequired Reason = "reconnect_required"   // the user's credential is dead
+	EgressRefused     Reason = "egress_refused"       // the proxy's target is not one that tenants may reach
+	SecretNotBound    Reason = "secret_not_bound"     // the secret does not exist, or belongs to another target
 	CredentialFailed  Reason = "credential_error"     // the credential could not be fetched
 	Unavailable       Reason = "unavailable"          // the control plane or the audit log is out of reach
 )

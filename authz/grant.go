@@ -15,6 +15,7 @@ const (
 	defaultRatePeriod = 3600
 	maxHours          = 10 * 366 * 24
 	maxRules          = 1000
+	maxRuleWeight     = 100_000 // of all a grant's rules together
 )
 
 // Constraints limit a grant. The zero value lasts 8 hours and has no other limit. Where a
@@ -92,7 +93,7 @@ type Grant struct {
 
 	// Usage caps the calls under single permissions.
 	Usage map[Permission]int64 `json:"usage,omitempty"`
-	// Bindings holds each permission's [Offer.Binding], in a grant from a user.
+	// Bindings holds each permission's [Offer.Binding] as it was when the grant was made.
 	Bindings map[Permission]string `json:"bindings,omitempty"`
 	// Auto holds the [Offer.Revision] at which the user let an external tool run unattended.
 	Auto map[Permission]int64 `json:"auto,omitempty"`
@@ -106,6 +107,7 @@ type Hop struct {
 
 	terms   map[Permission]*terms
 	budgets []Budget
+	weight  int // of its argument rules
 }
 
 // terms are a grant's conditions on one permission.
@@ -151,7 +153,9 @@ func Compile(g Grant) (*Hop, error) {
 // each visits the terms that a constraint names. A name that matches nothing is a mistake which
 // would leave the intended permission unconstrained.
 func (h *Hop) each(constraint string, names []Permission, visit func(*terms)) error {
-	matched, unmatched := Expand(names, h.Permissions)
+	// Tasks and standing grants store exact names. Elsewhere a pattern stays one, or a server
+	// could lift "mcp:crm:*" from its other tools by naming one of them "*".
+	matched, unmatched := expand(names, h.Permissions, h.Kind == KindTask || h.Kind == KindStanding)
 	if len(unmatched) > 0 {
 		return Errorf(ErrInvalid, "%s names %.100q, which is not among the permissions granted", constraint, unmatched[0])
 	}
@@ -166,6 +170,9 @@ func (h *Hop) addRules(constraint string, rules map[Permission]json.RawMessage, 
 		schema, err := jsonx.CompileRule(rules[name])
 		if err != nil {
 			return Errorf(ErrInvalid, "The %s rule for %.100q cannot be evaluated: %v", constraint, name, err)
+		}
+		if h.weight += schema.Weight(); h.weight > maxRuleWeight {
+			return Errorf(ErrInvalid, "Together, the grant's argument rules are too complex")
 		}
 		if err := h.each(constraint, []Permission{name}, func(t *terms) { *list(t) = append(*list(t), schema) }); err != nil {
 			return err

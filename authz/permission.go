@@ -60,12 +60,17 @@ func (p Permission) prefix() (prefix string, isPattern bool) {
 // returns the matches, sorted and each once, and the requests that matched nothing. A request
 // that is itself available means only that permission, even if it looks like a pattern.
 func Expand(requested, available []Permission) (matched, unmatched []Permission) {
+	return expand(requested, available, true)
+}
+
+// expand is Expand if exactWins, and otherwise reads whatever looks like a pattern as one.
+func expand(requested, available []Permission, exactWins bool) (matched, unmatched []Permission) {
 	for _, p := range slices.Compact(slices.Sorted(slices.Values(requested))) {
-		if _, found := slices.BinarySearch(available, p); found {
+		prefix, isPattern := p.prefix()
+		if _, found := slices.BinarySearch(available, p); found && (exactWins || !isPattern) {
 			matched = append(matched, p)
 			continue
 		}
-		prefix, isPattern := p.prefix()
 		start, _ := slices.BinarySearch(available, Permission(prefix))
 		end := start
 		for isPattern && end < len(available) && strings.HasPrefix(string(available[end]), prefix) {

@@ -2,6 +2,7 @@ package authz
 
 import (
 	"context"
+	"slices"
 	"strings"
 )
 
@@ -16,6 +17,14 @@ type Rule struct {
 	Resources []string `json:"resources"`
 	// Actions are like "read" and "*".
 	Actions []string `json:"actions"`
+
+	// A rule whose resources are URLs is for the HTTP proxy, and its actions are HTTP methods.
+	// Secrets, if not nil, lists the only secrets that may be injected under it.
+	Secrets []string `json:"secrets,omitzero"`
+	// Grantor is the admin who last wrote the rule. While they are disabled it has Lapsed, and lets
+	// nothing through the proxy.
+	Grantor string `json:"updated_by"`
+	Lapsed  bool   `json:"-"`
 }
 
 // Rules is the [Policy] that one agent's stored rules make. The strictest matching rule wins, and
@@ -27,6 +36,7 @@ type Rules struct {
 	byResource map[string]*actions // by "service:resource"
 	byService  map[string]*actions
 	everything actions
+	routes     map[string][]route // by host
 }
 
 type actions struct {
@@ -64,6 +74,12 @@ func (r *Rules) add(rule *Rule) error {
 	}
 	if pairs := len(rule.Resources) * len(rule.Actions); pairs == 0 || pairs > maxRulePairs {
 		return Errorf(ErrInvalid, "A policy needs at least one resource and one action, and at most %d pairs of them", maxRulePairs)
+	}
+	if slices.ContainsFunc(rule.Resources, isURL) {
+		return r.addRoutes(rule)
+	}
+	if rule.Secrets != nil {
+		return Errorf(ErrInvalid, "secrets applies only to a policy whose resources are URLs")
 	}
 	m := match{stricter: rule}
 	if rule.Effect == Allow {
@@ -122,11 +138,19 @@ func (a *actions) add(resource, action string, m match) error {
 
 // Decide implements [Policy].
 func (r *Rules) Decide(_ context.Context, req Request) (Verdict, error) {
-	p := string(req.Permission)
-	service, rest, _ := strings.Cut(p, ":")
-	resource, action, _ := strings.Cut(rest, ":")
+	return r.verdict(req.Permission.split()), nil
+}
+
+// split returns "notion", "notion:pages" and "read" for "notion:pages:read".
+func (p Permission) split() (service, resource, action string) {
+	service, rest, _ := strings.Cut(string(p), ":")
+	name, action, _ := strings.Cut(rest, ":")
+	return service, string(p[:min(len(p), len(service)+1+len(name))]), action
+}
+
+func (r *Rules) verdict(service, resource, action string) Verdict {
 	var m match
-	for _, a := range [...]*actions{r.byResource[p[:min(len(p), len(service)+1+len(resource))]], r.byService[service], &r.everything} {
+	for _, a := range [...]*actions{r.byResource[resource], r.byService[service], &r.everything} {
 		if a == nil {
 			continue
 		}
@@ -137,9 +161,9 @@ func (r *Rules) Decide(_ context.Context, req Request) (Verdict, error) {
 	}
 	switch {
 	case r.ceiling && !m.allowed && (m.stricter == nil || m.stricter.Effect != Deny):
-		return Verdict{Effect: Deny, Rule: "allow_policies", Message: "no allow policy covers it"}, nil
+		return Verdict{Effect: Deny, Rule: "allow_policies", Message: "no allow policy covers it"}
 	case m.stricter != nil:
-		return Verdict{Effect: m.stricter.Effect, Rule: m.stricter.Name}, nil
+		return Verdict{Effect: m.stricter.Effect, Rule: m.stricter.Name}
 	}
-	return Verdict{Effect: Allow}, nil
+	return Verdict{Effect: Allow}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/authz"
@@ -141,6 +142,9 @@ func (a *Agent) validate() error {
 func checkLabels(name, description string) error {
 	if strings.TrimSpace(name) == "" || len(name) > maxNameLength || len(description) > maxDescriptionLength {
 		return authz.Errorf(authz.ErrInvalid, "name must be 1 to %d bytes, and description at most %d", maxNameLength, maxDescriptionLength)
+	}
+	if !utf8.ValidString(name) || !utf8.ValidString(description) {
+		return authz.Errorf(authz.ErrInvalid, "name and description must be valid UTF-8")
 	}
 	return nil
 }

@@ -178,6 +178,7 @@ func (s *Service) derive(ctx context.Context, from *Session, g *grantRecord, req
 	if g.Permissions, err = authz.Narrow(requested, from.Permissions(ctx)); err != nil {
 		return err
 	}
+	g.bind(from.Offers)
 	l := from.lineage
 	if l.Standing != "" {
 		// The child depends on just those of the user's grants that it draws on.

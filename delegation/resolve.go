@@ -46,6 +46,11 @@ func (s *Service) loadSession(ctx context.Context, token string) (*Session, erro
 	if claims.Type != agentToken && claims.Type != taskToken {
 		return nil, errWrongKind
 	}
+	// Another process may have issued the token a moment ago, on the strength of a connection, a
+	// key or a standing grant that is newer than this one's caches.
+	if err := s.cfg.DB.CatchUp(ctx); err != nil {
+		return nil, fmt.Errorf("%w: %w", authz.ErrUnavailable, err)
+	}
 	session, err := s.assemble(ctx, claims.Org, claims.Owner, claims.Lineage)
 	if err != nil {
 		return nil, err
