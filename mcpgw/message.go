@@ -3,6 +3,7 @@ package mcpgw
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -18,7 +19,7 @@ type message struct {
 	method string
 	params []byte
 
-	// name is params.name, or params.uri when reading a resource.
+	// name is params.name, or params.uri in a request about a resource.
 	name      string
 	hasName   bool
 	arguments []byte
@@ -84,7 +85,7 @@ func (m *message) parse(raw []byte) *RPCError {
 
 func (m *message) parseParams() error {
 	nameKey := "name"
-	if m.method == string(mcp.MethodResourcesRead) {
+	if strings.HasPrefix(m.method, "resources/") {
 		nameKey = "uri"
 	}
 	err := jsonx.Members(m.params, func(name, value []byte) (err error) {
