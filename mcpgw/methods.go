@@ -186,9 +186,9 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	}
 	res, err := x.run(ctx, c)
 	if held := heldFor(err); held != nil && (accepted || !answered) {
-		return x.elicitApproval(ctx, m, held, accepted)
+		res, err = x.elicitApproval(ctx, m, held, accepted)
 	}
-	return res, err
+	return x.routeLinks(ctx, c, res), err
 }
 
 func (x *exchange) newToolCall(ctx context.Context, m *message) (c *call, err error) {

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	stdjson "encoding/json"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,34 +18,9 @@ import (
 const listTimeout = 10 * time.Second
 
 func (x *exchange) getPrompt(ctx context.Context, m *message) (result, error) {
-	return x.run(ctx, x.newCall(m, x.who.tools.prompts.byName[m.name]))
-}
-
-// uriPrefix is put in front of a server's URIs when the caller has several servers' resources.
-// The result is still a URI, such as "mcp-crm+file:///notes".
-func uriPrefix(e *entry) string { return "mcp-" + e.source.Name + "+" }
-
-// resourceServers returns the servers whose resources the caller may read, and the one among them,
-// if any, whose URIs are used as they are: the unprefixed server, or else the only one.
-func (x *exchange) resourceServers(ctx context.Context) (servers []*entry, plain *entry) {
-	servers = slices.Collect(x.who.visible(ctx, x.who.tools.resources))
-	for _, e := range servers {
-		if len(servers) == 1 || e.source.External.Unprefixed {
-			plain = e
-		}
-	}
-	return servers, plain
-}
-
-// route returns the server that a URI belongs to, or nil, and the URI as that server knows it.
-func (x *exchange) route(ctx context.Context, uri string) (*entry, string) {
-	servers, plain := x.resourceServers(ctx)
-	for _, e := range servers {
-		if own, ok := strings.CutPrefix(uri, uriPrefix(e)); ok {
-			return e, own
-		}
-	}
-	return plain, uri
+	c := x.newCall(m, x.who.tools.prompts.byName[m.name])
+	res, err := x.run(ctx, c)
+	return x.routeLinks(ctx, c, res), err
 }
 
 func (x *exchange) readResource(ctx context.Context, m *message) (res result, err error) {
@@ -54,8 +28,14 @@ func (x *exchange) readResource(ctx context.Context, m *message) (res result, er
 	c := x.newCall(m, e)
 	// Rules, approvals and the audit trail see the URI as the call's one argument.
 	c.relay.Name, c.arguments = uri, append(jsonx.AppendMember([]byte("{"), "uri", jsonx.String(uri)), '}')
-	if res, err = x.run(ctx, c); err != nil || !x.modern || res.needsInput() {
+	if res, err = x.run(ctx, c); err != nil || res.needsInput() {
 		return res, err
+	}
+	if uri != m.name {
+		res.json = editItems(res.json, "contents", func(item []byte) []byte { return prefixMember(item, "uri", uriPrefix(e)) })
+	}
+	if !x.modern {
+		return res, nil
 	}
 	// The grant can end at any moment, whatever the upstream says about caching.
 	res.json, err = jsonx.Set(res.json, jsonx.Member{Name: "ttlMs", Value: []byte("0")}, jsonx.Member{Name: "cacheScope", Value: []byte(`"private"`)})
@@ -119,7 +99,9 @@ func (x *exchange) listResources(ctx context.Context, m *message) (result, error
 	for i, e := range servers {
 		asked.Go(func() {
 			if pages[i] = x.resourcePage(ctx, m, e, member, cursors[e.source.Name]); e != plain {
-				pages[i].prefix(uriKey, uriPrefix(e))
+				for j, item := range pages[i].items {
+					pages[i].items[j] = prefixMember(item, uriKey, uriPrefix(e))
+				}
 			}
 		})
 	}
@@ -158,13 +140,4 @@ func (x *exchange) resourcePage(ctx context.Context, m *message, e *entry, membe
 		page.next = new(string(next))
 	}
 	return page
-}
-
-func (p *resourcePage) prefix(key, prefix string) {
-	for i, item := range p.items {
-		uri := jsonx.String(prefix + string(jsonx.Unquote(jsonx.Get(item, key))))
-		if renamed, err := jsonx.Set(item, jsonx.Member{Name: key, Value: uri}); err == nil {
-			p.items[i] = renamed
-		}
-	}
 }
