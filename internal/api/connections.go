@@ -71,8 +71,7 @@ type availablePermissions struct {
 
 // serverOf returns the id of the MCP server that a connection's service stands for, if it does.
 func serverOf(service string) (id string, ok bool) {
-	_, id, ok = strings.Cut(service, "mcp:")
-	return id, ok
+	return strings.CutPrefix(service, "mcp:")
 }
 
 func viewConnection(a control.Available) connectionView {

@@ -30,6 +30,7 @@ type issuedDelegation struct {
 	Token       string             `json:"delegation_token"`
 	ID          string             `json:"delegation_id"`
 	Permissions []authz.Permission `json:"permissions"`
+	Constraints authz.Constraints  `json:"constraints" doc:"The limits that were understood; a null sets none"`
 	ExpiresIn   *int64             `json:"expires_in" doc:"null for a delegation that lasts until it is revoked"`
 }
 
@@ -72,7 +73,7 @@ func (s *server) viewIssued(d *delegation.Issued, err error) (issuedDelegation, 
 	if err != nil {
 		return issuedDelegation{}, err
 	}
-	view := issuedDelegation{Token: d.Token, ID: d.ID, Permissions: d.Permissions}
+	view := issuedDelegation{Token: d.Token, ID: d.ID, Permissions: d.Permissions, Constraints: d.Constraints}
 	if !d.ExpiresAt.IsZero() {
 		view.ExpiresIn = new(s.secondsUntil(d.ExpiresAt))
 	}

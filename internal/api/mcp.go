@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 	"reflect"
-	"strconv"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -47,21 +47,13 @@ func (s *server) readOnlyMCP() http.HandlerFunc {
 
 // readTool makes a tool of a GET route's handler. Its arguments are the route's query parameters.
 func readTool[In, Out any](s *server, name, description string, handle func(context.Context, *caller, *In) (Out, error)) mcpserver.ServerTool {
-	options := []mcp.ToolOption{
-		mcp.WithDescription(description), mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
-		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
+	parameters := parametersOf(reflect.TypeFor[In]())
+	tool := mcp.NewTool(name, mcp.WithDescription(description), mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
+		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false))
+	for name, p := range parameters {
+		tool.InputSchema.Properties[name] = p.schema
 	}
-	parameters := map[string]reflect.StructField{}
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[In]()) {
-		parameter, option := field.Tag.Get("query"), mcp.WithString
-		if field.Type.Kind() == reflect.Int {
-			option = mcp.WithInteger
-		}
-		if parameter != "" {
-			parameters[parameter], options = field, append(options, option(parameter))
-		}
-	}
-	return mcpserver.ServerTool{Tool: mcp.NewTool(name, options...), Handler: func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	return mcpserver.ServerTool{Tool: tool, Handler: func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		var in In
 		var out Out
 		err := bind(reflect.ValueOf(&in).Elem(), parameters, req.GetArguments())
@@ -88,19 +80,42 @@ func (s *server) describe(ctx context.Context, err error) string {
 	return "Internal error"
 }
 
-// bind sets a handler's input from a tool's arguments.
-func bind(in reflect.Value, parameters map[string]reflect.StructField, arguments map[string]any) error {
-	for _, field := range parameters {
-		if n, err := strconv.ParseInt(field.Tag.Get("default"), 10, 0); err == nil {
-			in.FieldByIndex(field.Index).SetInt(n)
+// A parameter is a field of a handler's input, with the limits that its route gives it.
+type parameter struct {
+	index  []int
+	schema *huma.Schema
+}
+
+func parametersOf(in reflect.Type) map[string]parameter {
+	parameters := map[string]parameter{}
+	for _, field := range reflect.VisibleFields(in) {
+		if name := field.Tag.Get("query"); name != "" {
+			parameters[name] = parameter{field.Index, huma.SchemaFromField(huma.NewMapRegistry("", huma.DefaultSchemaNamer), field, "")}
 		}
 	}
-	for name, value := range arguments {
-		field, known := parameters[name]
-		text, err := json.Marshal(value)
-		if !known || err != nil || json.Unmarshal(text, in.FieldByIndex(field.Index).Addr().Interface()) != nil {
-			return authz.Errorf(authz.ErrInvalid, "The argument %.64q is unknown, or of the wrong type", name)
+	return parameters
+}
+
+// bind sets a handler's input from a tool's arguments, which are strings and whole numbers.
+func bind(in reflect.Value, parameters map[string]parameter, arguments map[string]any) error {
+	for name := range arguments {
+		if parameters[name].schema == nil {
+			return authz.Errorf(authz.ErrInvalid, "The argument %.64q is unknown", name)
 		}
+	}
+	for name, p := range parameters {
+		value := arguments[name]
+		if value == nil {
+			if value = p.schema.Default; value == nil {
+				continue
+			}
+		}
+		var result huma.ValidateResult
+		if huma.Validate(nil, p.schema, huma.NewPathBuffer(nil, 0), huma.ModeWriteToServer, value, &result); len(result.Errors) > 0 {
+			return authz.Errorf(authz.ErrInvalid, "The argument %q is not valid: %.200s", name, result.Errors[0])
+		}
+		field := in.FieldByIndex(p.index)
+		field.Set(reflect.ValueOf(value).Convert(field.Type()))
 	}
 	return nil
 }

@@ -116,6 +116,8 @@ func (s *server) oauthRoutes() {
 			return flowStarted{started.URL, started.State}, err
 		})
 	route(s, op{"GET /api/v1/oauth/{service_id}/callback", public, 0, "Finish an OAuth flow; the provider redirects here"}, s.finishFlow)
+	s.alsoAnswers("/api/v1/oauth/{service_id}/authorize", http.StatusFound)
+	s.alsoAnswers("/api/v1/oauth/{service_id}/callback", http.StatusFound)
 	route(s, op{"POST /api/v1/oauth/{service_id}/refresh", userToken, 0, "Refresh your token for a service now"},
 		func(ctx context.Context, c *caller, in *ServiceID) (r refreshed, err error) {
 			var t connect.Credential
@@ -126,8 +128,11 @@ func (s *server) oauthRoutes() {
 		})
 
 	route(s, op{"GET /api/v1/vault/tokens/{service_id}", agentToken, 0, "Get the raw token behind an agent's service; needs " + internalHeader + " too"},
-		func(ctx context.Context, c *caller, in *ServiceID) (rawToken, error) {
-			if !matches(c.r.Header.Get(internalHeader), s.InternalToken) {
+		func(ctx context.Context, c *caller, in *struct {
+			ServiceID
+			Internal string `header:"X-Internal-API-Token" doc:"Without it the answer is 403"`
+		}) (rawToken, error) {
+			if !matches(in.Internal, s.InternalToken) {
 				return rawToken{}, authz.Errorf(authz.ErrForbidden, "Agents never see a credential: this route also needs %s", internalHeader)
 			}
 			t, err := s.Control.Reveal(ctx, c.session, in.Service)

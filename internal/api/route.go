@@ -75,12 +75,16 @@ func route[In, Out any](s *server, o op, handle func(ctx context.Context, c *cal
 	}
 }
 
+// alsoAnswers documents a second status of a GET route, which has the same body as its 200.
+func (s *server) alsoAnswers(path string, status int) {
+	responses := s.api.OpenAPI().Paths[path].Get.Responses
+	responses[strconv.Itoa(status)] = &huma.Response{Description: http.StatusText(status), Content: responses["200"].Content}
+}
+
 // admit authenticates a request, and only then reads its body.
 func (s *server) admit(accepts credentials) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
 		c, err := s.authenticate(w, r, accepts)
 		if err != nil {
 			s.problemFor(w, r, err).write(w)
