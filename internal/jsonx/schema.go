@@ -57,6 +57,11 @@ func compile(assertFormats bool, docs ...any) (*Schema, error) {
 		c.UseLoader(jsonschema.SchemeURLLoader{}) // the default one reads local files
 		if assertFormats {
 			c.AssertFormat()
+		} else {
+			// Before draft 2019-09 the library asserts formats unasked, more strictly than servers do.
+			for name := range strings.FieldsSeq("date date-time duration email hostname ipv4 ipv6 iri iri-reference json-pointer period relative-json-pointer semver time uri uri-reference uri-template uuid") {
+				c.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
+			}
 		}
 		if err := c.AddResource(location, doc); err != nil {
 			return s, err
