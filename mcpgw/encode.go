@@ -66,6 +66,9 @@ func (x *exchange) encodeError(id []byte, m *message, err error) []byte {
 			return x.encodeResult(m, result{json: fmt.Appendf(text[:len(text)-1], `,"_meta":{%q:%s}}`, MetaRefusal, mustJSON(e))})
 		}
 		failure = x.refusalError(e)
+	} else if x.modern && failure.Code == mcp.RESOURCE_NOT_FOUND {
+		// An older upstream's code for a missing resource, which 2026-07-28 forbids.
+		failure = &RPCError{Code: mcp.INVALID_PARAMS, Message: failure.Message, Data: failure.Data}
 	}
 	return append(append(x.envelope(id, "error"), mustJSON(failure)...), '}')
 }

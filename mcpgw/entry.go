@@ -47,7 +47,7 @@ type compiledTool struct {
 
 func newEntry(s *Source, t *Tool, name string) *entry {
 	e := &entry{source: s, tool: t, name: name, offer: authz.Offer{Effect: authz.Allow}, idempotent: t.Idempotent}
-	e.injection, e.exempt = s.Scan.settingsFor(t.Name)
+	e.injection, e.exempt = s.Scan.settingsFor("")
 	e.compiled, e.listings = sync.OnceValue(e.compile), sync.OnceValue(e.encode)
 	if s.External != nil {
 		e.offer.Binding, e.version = s.External.ServerID, s.External.ServerID
@@ -56,13 +56,16 @@ func newEntry(s *Source, t *Tool, name string) *entry {
 }
 
 func newTool(s *Source, t *Tool) *entry {
+	e := newEntry(s, t, s.Name+"."+t.Name)
+	// A prompt of the same name does not get the tool's own settings.
+	e.injection, e.exempt = s.Scan.settingsFor(t.Name)
 	if s.External == nil {
-		e := newEntry(s, t, s.Name+"."+t.Name)
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", t.Permission, t.Description, t.InputSchema))
 		e.version, e.idempotent = hex.EncodeToString(sum[:]), t.Idempotent || t.ReadOnly
 		return e
 	}
-	e, pin := newEntry(s, t, "mcp/"+s.Name+"/"+t.Name), s.External.Pins[t.Name]
+	pin := s.External.Pins[t.Name]
+	e.name = "mcp/" + s.Name + "/" + t.Name
 	e.offer, e.version = pin.Offer, fmt.Sprintf("%s/%d/%s", e.version, pin.Offer.Revision, pin.Hash)
 	return e
 }

@@ -31,12 +31,12 @@ type exchange struct {
 // ServeHTTP is the MCP endpoint, for every revision from 2024-11-05 to 2026-07-28. It keeps no
 // state per connection, and answers on whatever path it is mounted at.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if httpx.RefuseOrigin(w, r, g.cfg.Origins) {
+	if httpx.RefuseOrigin(w, r, g.cfg.Origins) || shareWithOrigin(w, r) {
 		return
 	}
-	who, unresolved := g.resolve(r.Context(), httpx.Bearer(r.Header))
-	if errors.Is(unresolved, authz.ErrUnauthenticated) {
-		httpx.Unauthorized(w, r, unresolved)
+	who, err := g.resolve(r.Context(), httpx.Bearer(r.Header))
+	if errors.Is(err, authz.ErrUnauthenticated) {
+		httpx.Unauthorized(w, r, err)
 		return
 	}
 	if r.Method != http.MethodPost {
@@ -55,10 +55,31 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case failure != nil:
 		x.out.send(status, x.encodeError(nil, nil, failure))
 	case bytes.HasPrefix(body, []byte("[")):
-		x.serveBatch(body, unresolved)
+		x.serveBatch(body)
 	default:
-		x.out.send(x.answer(body, unresolved))
+		x.out.send(x.answer(body))
 	}
+}
+
+// shareWithOrigin lets a page from an allowed origin read the reply, and answers its browser's
+// preflight. The endpoint takes no cookies, so the page still needs a token of its own.
+func shareWithOrigin(w http.ResponseWriter, r *http.Request) (answered bool) {
+	origin := r.Header.Get("Origin")
+	if origin == "" {
+		return false
+	}
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", origin)
+	h.Set("Access-Control-Expose-Headers", "WWW-Authenticate")
+	h.Add("Vary", "Origin")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	h.Set("Access-Control-Allow-Methods", http.MethodPost)
+	// The Mcp-Param headers are named by the tools, so there is no fixed list.
+	h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	w.WriteHeader(http.StatusNoContent)
+	return true
 }
 
 func (x *exchange) readBody(w http.ResponseWriter) (body []byte, status int, failure *RPCError) {
@@ -78,22 +99,18 @@ func (x *exchange) readBody(w http.ResponseWriter) (body []byte, status int, fai
 }
 
 // serveBatch answers the items in order, and writes each answer out before it runs the next.
-func (x *exchange) serveBatch(body []byte, unresolved error) {
+func (x *exchange) serveBatch(body []byte) {
 	items, failure := x.splitBatch(body)
 	if failure != nil {
 		x.out.send(http.StatusBadRequest, x.encodeError(nil, nil, failure))
 		return
 	}
 	x.out.batch = true
-	for i, item := range items {
+	for _, item := range items {
 		if x.r.Context().Err() != nil {
 			return
 		}
-		if i > 0 {
-			// A revocation takes effect on the next call, within a batch too.
-			x.who, unresolved = x.resolve(x.r.Context(), x.who.token)
-		}
-		if status, reply := x.answer(item, unresolved); status == http.StatusUnauthorized && !x.out.started {
+		if status, reply := x.answer(item); status == http.StatusUnauthorized && !x.out.started {
 			x.out.batch = false
 			x.out.send(status, reply)
 			return
@@ -125,7 +142,7 @@ func (x *exchange) splitBatch(body []byte) (items [][]byte, failure *RPCError) {
 }
 
 // answer handles one message. It returns no reply for a notification.
-func (x *exchange) answer(raw []byte, unresolved error) (status int, reply []byte) {
+func (x *exchange) answer(raw []byte) (status int, reply []byte) {
 	var m message
 	failure := m.parse(raw)
 	if failure == nil {
@@ -137,13 +154,17 @@ func (x *exchange) answer(raw []byte, unresolved error) (status int, reply []byt
 		}
 		return status, x.encodeError(m.id, &m, failure)
 	}
+	// The token is judged as of now: a body can arrive long after its headers, and a batch's item
+	// long after the one before.
+	var err error
+	x.who, err = x.resolve(x.r.Context(), x.who.token)
 	if m.id == nil {
-		if m.method == "notifications/cancelled" && unresolved == nil {
+		if m.method == "notifications/cancelled" && err == nil {
 			x.inFlight.cancel(x.who.authority.Session, jsonx.Get(m.rest, "requestId"))
 		}
 		return http.StatusAccepted, nil
 	}
-	res, err := result{}, unresolved
+	var res result
 	if err == nil {
 		res, err = x.dispatch(x.r.Context(), &m)
 	}

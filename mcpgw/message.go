@@ -10,7 +10,10 @@ import (
 	"github.com/deeplinq/deeplinq/internal/jsonx"
 )
 
-const metaIdempotencyKey = "dev.deeplinq/idempotency-key"
+const (
+	metaIdempotencyKey = "dev.deeplinq/idempotency-key"
+	extensionTasks     = "io.modelcontextprotocol/tasks"
+)
 
 // A message is one JSON-RPC request or notification. Its byte slices are raw JSON from the body.
 type message struct {
@@ -92,7 +95,7 @@ func (m *message) parseParams() error {
 		switch string(name) {
 		case nameKey:
 			m.name, err = stringMember(name, value)
-			m.hasName = true
+			m.hasName = value[0] == '"'
 		case "arguments":
 			m.arguments = value
 		case "requestState":
@@ -135,9 +138,10 @@ func (m *message) readMeta(name, value []byte) (err error) {
 	case mcp.MetaKeyProtocolVersion:
 		m.version, err = stringMember(name, value)
 	case mcp.MetaKeyClientCapabilities:
-		if m.capabilities = value; value[0] != '{' {
-			err = errors.New(mcp.MetaKeyClientCapabilities + " must be an object")
+		if value[0] != '{' {
+			return errors.New(mcp.MetaKeyClientCapabilities + " must be an object")
 		}
+		m.capabilities, err = withoutTasks(value)
 	case "progressToken":
 		if string(value) != "null" {
 			m.progressToken = value
@@ -148,8 +152,23 @@ func (m *message) readMeta(name, value []byte) (err error) {
 	return err
 }
 
+// withoutTasks removes the tasks extension from a client's capabilities. An upstream that saw it
+// could answer with a task, which the client could not then follow through the gateway.
+func withoutTasks(capabilities []byte) ([]byte, error) {
+	extensions := jsonx.Get(capabilities, "extensions")
+	if extensions == nil || jsonx.Get(extensions, extensionTasks) == nil {
+		return capabilities, nil
+	}
+	extensions, err := jsonx.Set(extensions, jsonx.Member{Name: extensionTasks})
+	if err != nil {
+		return nil, err
+	}
+	return jsonx.Set(capabilities, jsonx.Member{Name: "extensions", Value: extensions})
+}
+
+// stringMember reads null, which many clients write for a member that they do not use, as "".
 func stringMember(name, value []byte) (string, error) {
-	if value[0] != '"' {
+	if value[0] != '"' && string(value) != "null" {
 		return "", fmt.Errorf("%s must be a string", name)
 	}
 	return string(jsonx.Unquote(value)), nil

@@ -23,9 +23,20 @@ type replyWriter struct {
 var jsonContentType = []string{"application/json"}
 
 func newReplyWriter(w http.ResponseWriter, r *http.Request) replyWriter {
-	accept := strings.Join(r.Header["Accept"], ",")
-	canStream := strings.Contains(accept, "text/event-stream")
-	return replyWriter{w: w, r: r, canStream: canStream, mustStream: canStream && !strings.Contains(accept, "application/") && !strings.Contains(accept, "*/*")}
+	var takesJSON, takesStream bool
+	for item := range strings.SplitSeq(strings.ToLower(strings.Join(r.Header["Accept"], ",")), ",") {
+		mediaType, params, _ := strings.Cut(item, ";")
+		if _, weight, ok := strings.Cut(params, "q="); ok && strings.Trim(weight, "0. ") == "" {
+			continue
+		}
+		switch strings.TrimSpace(mediaType) {
+		case "application/json", "application/*", "*/*":
+			takesJSON = true
+		case "text/event-stream", "text/*":
+			takesStream = true
+		}
+	}
+	return replyWriter{w: w, r: r, canStream: takesStream, mustStream: takesStream && !takesJSON}
 }
 
 // send writes the whole answer to a request that is not a batch.
