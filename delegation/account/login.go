@@ -2,6 +2,7 @@ package account
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -11,8 +12,6 @@ import (
 
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/authz"
-	"github.com/deeplinq/deeplinq/delegation"
-	"github.com/deeplinq/deeplinq/internal/ident"
 	"github.com/deeplinq/deeplinq/store"
 )
 
@@ -39,25 +38,22 @@ type userClaims struct {
 // Login checks a password and returns the user's token. client is the caller's network address,
 // by which failed attempts are throttled.
 func (s *Service) Login(ctx context.Context, c Credentials, client string) (token string, user User, err error) {
+	if s.cfg.NoPasswordLogin {
+		return "", User{}, authz.Errorf(authz.ErrForbidden, "Password login is turned off; use single sign-on")
+	}
 	u, err := s.checkCredentials(ctx, c, client)
 	if err != nil {
 		return "", User{}, err
 	}
-	now := s.cfg.DB.Now()
-	claims := userClaims{
-		RegisteredClaims: jwt.RegisteredClaims{
-			Issuer: delegation.Issuer, Audience: jwt.ClaimStrings{delegation.Issuer}, Subject: u.Email,
-			IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(SessionLifetime)),
-		},
-		Type: userToken, Session: ident.New("usess"), Org: u.Org, IDP: "password", Sessions: u.Sessions,
-	}
-	err = s.cfg.Audit.Change(ctx, u.actor(), func(*store.Txn) (audit.Change, error) {
-		return audit.Change{Type: "user_login", Summary: "Session " + claims.Session + " from " + client}, nil
+	var begun Session
+	err = s.cfg.Audit.Update(ctx, func(tx *store.Txn) (err error) {
+		begun, err = s.begin(tx, u, PasswordIDP, client)
+		return err
 	})
 	if err != nil {
 		return "", User{}, err
 	}
-	token, err = s.cfg.Keys.Sign(ctx, claims)
+	token, err = s.Token(ctx, begun)
 	return token, u.User, err
 }
 
@@ -66,7 +62,10 @@ func (s *Service) ChangePassword(ctx context.Context, by authz.Actor, current, n
 	if err := checkPassword(next); err != nil {
 		return err
 	}
-	if _, err := s.checkCredentials(ctx, Credentials{by.User, current}, client); err != nil {
+	if _, err := s.checkCredentials(ctx, Credentials{by.User, current}, client); errors.Is(err, authz.ErrUnauthenticated) {
+		// The user's token is still good, so this must not read as a call to sign in again.
+		return authz.Errorf(authz.ErrForbidden, "The current password is wrong")
+	} else if err != nil {
 		return err
 	}
 	_, err := s.update(ctx, by, by.User, UserPatch{Password: next})
@@ -109,12 +108,28 @@ func (s *Service) checkCredentials(ctx context.Context, c Credentials, client st
 func (s *Service) checkThrottle(ctx context.Context, keys []string) error {
 	now := s.cfg.DB.Now()
 	counters, err := s.cfg.DB.Store().Counters(ctx, now, keys)
+	var wait time.Duration
 	for i, counter := range counters {
 		if counter.Used >= [...]int64{failuresPerClient, failuresPerUser}[i] {
-			return authz.Errorf(authz.ErrThrottled, "Too many failed attempts; try again in %s", counter.ExpiresAt.Sub(now).Round(time.Second))
+			wait = max(wait, counter.ExpiresAt.Sub(now))
 		}
 	}
+	if wait > 0 {
+		return &LockedError{RetryAfter: (wait + time.Second - 1).Truncate(time.Second)}
+	}
 	return err
+}
+
+// A LockedError reports too many wrong passwords. Its kind is [authz.ErrThrottled].
+type LockedError struct {
+	// RetryAfter is in whole seconds.
+	RetryAfter time.Duration
+}
+
+func (e *LockedError) Error() string { return e.Unwrap().Error() }
+
+func (e *LockedError) Unwrap() error {
+	return authz.Errorf(authz.ErrThrottled, "Too many failed attempts; try again in %s", e.RetryAfter)
 }
 
 func (s *Service) recordFailure(ctx context.Context, u *userRecord, keys []string, client string) error {
@@ -151,17 +166,6 @@ func (s *Service) Authenticate(ctx context.Context, token string) (authz.Actor, 
 }
 
 func (s *Service) loadSession(ctx context.Context, token string) (session, error) {
-	var claims userClaims
-	until, err := s.cfg.Keys.Verify(ctx, token, delegation.Issuer, 0, &claims)
-	if err != nil {
-		return session{}, err
-	}
-	u, err := s.findUser(ctx, claims.Subject)
-	if err != nil {
-		return session{}, err
-	}
-	if u == nil || claims.Type != userToken || u.Org != claims.Org || u.Status != Active || u.Sessions != claims.Sessions {
-		return session{}, authz.Errorf(authz.ErrUnauthenticated, "This session has ended; sign in again")
-	}
-	return session{u.actor(), until}, nil
+	n, until, err := s.readSession(ctx, token, 0)
+	return session{n.Actor(), until}, err
 }

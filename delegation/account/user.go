@@ -26,7 +26,7 @@ type User struct {
 	Email     string     `json:"email"`
 	Org       string     `json:"organization_id"`
 	Role      authz.Role `json:"role" enum:"admin,member"`
-	Status    Status     `json:"status" enum:"active,disabled"`
+	Status    Status     `json:"status" enum:"active,disabled,suspended"`
 	CreatedAt time.Time  `json:"created_at"`
 }
 
@@ -73,7 +73,7 @@ func (s *Service) newUser(ctx context.Context, org string, n NewUser) (*userReco
 }
 
 func (u *User) validate() error {
-	if u.Role != authz.Admin && u.Role != authz.Member || u.Status != Active && u.Status != Disabled {
+	if u.Role != authz.Admin && u.Role != authz.Member || u.Status != Active && u.Status != Disabled && u.Status != Suspended {
 		return authz.Errorf(authz.ErrInvalid, "role must be admin or member, and status active or disabled")
 	}
 	return nil
