@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/delegation/attest"
+	"github.com/deeplinq/deeplinq/delegation/sso"
 	"github.com/deeplinq/deeplinq/mcpgw"
 	"github.com/deeplinq/deeplinq/mcpgw/approval"
 	"github.com/deeplinq/deeplinq/mcpgw/registry"
@@ -21,10 +23,19 @@ type Config struct {
 	Dir string
 	// MasterKey is 32 bytes. The default is one that is generated into Dir.
 	MasterKey []byte
+	// PreviousMasterKey rotates the key: [Open] re-seals under MasterKey whatever is still sealed
+	// under this one. Once it has succeeded, the previous key is no longer needed.
+	PreviousMasterKey []byte
 	// Store replaces SQLite. Closing the engine leaves it open.
 	Store store.Store
 	// Vault replaces the sealed default, and with it the master key.
 	Vault vault.Vault
+
+	// SplitVault, set to split.New, splits each named secret between the vault and a second one.
+	// That has its own store and key, which are files in Dir unless the fields below say otherwise.
+	SplitVault                     func(control, gateway vault.Vault) vault.Vault
+	GatewayStore                   store.Store
+	GatewayKey, PreviousGatewayKey []byte
 
 	// Tools are Go functions from [Func], and Backends any other tools of your own.
 	Tools    []FuncTool
@@ -65,9 +76,13 @@ type Config struct {
 	AllowOrigins []string
 	// AllowRedirects lists where else than PublicURL an OAuth flow may send the browser.
 	AllowRedirects []string
+	// SSO lets users sign in to [Engine.API] through OpenID Connect, and can turn passwords off.
+	SSO sso.Settings
 	// APIToken and InternalToken are the operator's tokens for the REST API, of at least 16
 	// characters. Routes that need one are closed while it is empty.
 	APIToken, InternalToken string
+	// TrustedIssuers are the platforms whose tokens may bootstrap workloads. Without any, none can.
+	TrustedIssuers []attest.Issuer
 
 	// Now is the clock. The default is time.Now.
 	Now func() time.Time

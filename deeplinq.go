@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +15,9 @@ import (
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/delegation"
 	"github.com/deeplinq/deeplinq/delegation/account"
+	"github.com/deeplinq/deeplinq/delegation/attest"
+	"github.com/deeplinq/deeplinq/delegation/ephemeral"
+	"github.com/deeplinq/deeplinq/delegation/sso"
 	"github.com/deeplinq/deeplinq/internal/api"
 	"github.com/deeplinq/deeplinq/internal/egress"
 	"github.com/deeplinq/deeplinq/mcpgw"
@@ -24,9 +25,9 @@ import (
 	"github.com/deeplinq/deeplinq/mcpgw/control"
 	"github.com/deeplinq/deeplinq/mcpgw/registry"
 	"github.com/deeplinq/deeplinq/store"
-	"github.com/deeplinq/deeplinq/store/sqlite"
 	"github.com/deeplinq/deeplinq/vault"
 	"github.com/deeplinq/deeplinq/vault/connect"
+	"github.com/deeplinq/deeplinq/vault/secrets"
 )
 
 // Version is this release of Deeplinq.
@@ -42,7 +43,7 @@ type Engine struct {
 
 	closers []func()
 	closed  func() error
-	owned   store.Store
+	owned   []store.Store
 }
 
 // Open starts an engine, creating its data on first use.
@@ -73,10 +74,18 @@ func (e *Engine) open(ctx context.Context, cfg Config) error {
 	if e.parts.Keys, err = delegation.OpenKeys(ctx, e.parts.DB, e.parts.Audit, v); err != nil {
 		return err
 	}
-	if err := e.openTools(ctx, cfg, v, root); err != nil {
+	guard, err := egress.New(cfg.AllowEgress)
+	if err != nil {
 		return err
 	}
-	return e.openGateway(cfg, root)
+	e.closers = append(e.closers, guard.Client().CloseIdleConnections)
+	if err := e.openTools(ctx, cfg, v, root, guard); err != nil {
+		return err
+	}
+	if err := e.openAccounts(cfg, v, root); err != nil {
+		return err
+	}
+	return e.openGateway(cfg, root, guard)
 }
 
 func (cfg *Config) normalize() error {
@@ -113,37 +122,9 @@ func (cfg *Config) normalize() error {
 	return nil
 }
 
-// openData opens the store, the audit log and the vault.
-func (e *Engine) openData(ctx context.Context, cfg Config) (vault.Vault, error) {
-	if cfg.Dir != "" {
-		if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
-			return nil, err
-		}
-	}
-	if cfg.Store == nil {
-		s, err := sqlite.Open(ctx, filepath.Join(cfg.Dir, "deeplinq.db"))
-		if err != nil {
-			return nil, err
-		}
-		cfg.Store, e.owned = s, s
-	}
-	db, err := store.NewDB(ctx, store.DBConfig{Store: cfg.Store, Now: cfg.Now, Logger: cfg.Logger})
-	if err != nil {
-		return nil, err
-	}
-	e.parts.DB, e.parts.Audit = db, audit.New(db)
-	e.closers = append(e.closers, db.Close, e.parts.Audit.Close)
-	return openVault(ctx, cfg, db)
-}
-
 // openTools sets up the backends, users' connections to them, and the catalog of both.
-func (e *Engine) openTools(ctx context.Context, cfg Config, v vault.Vault, root vault.Secret) error {
+func (e *Engine) openTools(ctx context.Context, cfg Config, v vault.Vault, root vault.Secret, guard *egress.Guard) error {
 	p := &e.parts
-	guard, err := egress.New(cfg.AllowEgress)
-	if err != nil {
-		return err
-	}
-	e.closers = append(e.closers, guard.Client().CloseIdleConnections)
 	local, err := newLocalSources(ctx, cfg, root)
 	if err != nil {
 		return err
@@ -179,13 +160,31 @@ func (e *Engine) openTools(ctx context.Context, cfg Config, v vault.Vault, root 
 	return nil
 }
 
-// openGateway sets up grants and approvals, and the pipeline over them.
-func (e *Engine) openGateway(cfg Config, root vault.Secret) (err error) {
+// openAccounts sets up users, and the ways in which they sign in.
+func (e *Engine) openAccounts(cfg Config, v vault.Vault, root vault.Secret) (err error) {
 	p := &e.parts
-	p.Accounts = account.New(account.Config{DB: p.DB, Audit: p.Audit, Keys: p.Keys})
+	p.Accounts = account.New(account.Config{DB: p.DB, Audit: p.Audit, Keys: p.Keys, NoPasswordLogin: cfg.SSO.DisablePasswordLogin})
+	p.SSO, err = sso.New(sso.Config{
+		Settings: cfg.SSO, DB: p.DB, Audit: p.Audit, Vault: v, Root: root, Accounts: p.Accounts,
+		PublicURL: cfg.PublicURL, AllowedRedirects: cfg.AllowRedirects,
+	})
+	if err == nil {
+		e.closers = append(e.closers, p.SSO.Close)
+	}
+	return err
+}
+
+// openGateway sets up grants and approvals, and the pipeline over them.
+func (e *Engine) openGateway(cfg Config, root vault.Secret, guard *egress.Guard) (err error) {
+	p := &e.parts
 	p.Grants = delegation.New(delegation.Config{
 		DB: p.DB, Audit: p.Audit, Keys: p.Keys, Root: root, Catalog: p.Catalog, Directory: p.Accounts, GatewayURL: link(cfg.GatewayURL, "/mcp"),
 	})
+	p.Credentials = ephemeral.New(p.DB, p.Audit, p.Grants)
+	p.Attestation, err = attest.New(attest.Config{DB: p.DB, Audit: p.Audit, Agents: p.Grants.Workloads(), Issuers: cfg.TrustedIssuers})
+	if err != nil {
+		return err
+	}
 	p.Approvals, err = approval.New(approval.Config{
 		DB: p.DB, Audit: p.Audit, Root: root, Version: p.Catalog.Version, URL: link(cfg.PublicURL, api.ApprovalPath), Webhook: cfg.ApprovalWebhook,
 	})
@@ -195,12 +194,12 @@ func (e *Engine) openGateway(cfg Config, root vault.Secret) (err error) {
 	e.closers = append(e.closers, p.Approvals.Close)
 	reconnectURL := func(connection string) string { return link(cfg.PublicURL, api.ReconnectPath(connection)) }
 	p.Control = control.New(control.Config{
-		DB: p.DB, Audit: p.Audit, Root: root, Grants: p.Grants, Connections: p.Connections, Approvals: p.Approvals,
+		DB: p.DB, Audit: p.Audit, Root: root, Grants: p.Grants, Connections: p.Connections, Approvals: p.Approvals, Secrets: p.Secrets,
 		ReconnectURL: reconnectURL,
 	})
 	p.Gateway = mcpgw.New(mcpgw.Config{
 		Control: p.Control, State: root.Box("request-state"), Policy: cfg.Policy, Timeout: cfg.CallTimeout, MaxResult: cfg.MaxResult,
-		Origins: cfg.AllowOrigins, ReconnectURL: reconnectURL, Version: Version, Now: cfg.Now, Logger: cfg.Logger,
+		Egress: guard.Client().Transport, Origins: cfg.AllowOrigins, ReconnectURL: reconnectURL, Version: Version, Now: cfg.Now, Logger: cfg.Logger,
 	})
 	return nil
 }
@@ -216,21 +215,21 @@ func link(base, path string) string {
 // Close commits what is pending and releases everything. Calls after it are refused.
 func (e *Engine) Close() error { return e.closed() }
 
-func (e *Engine) close() error {
+func (e *Engine) close() (err error) {
 	for _, release := range slices.Backward(e.closers) {
 		release()
 	}
-	if e.owned != nil {
-		return e.owned.Close()
+	for _, s := range e.owned {
+		err = errors.Join(err, s.Close())
 	}
-	return nil
+	return err
 }
 
 // Gateway returns the pipeline. It is the http.Handler of the MCP endpoint, on any path.
 func (e *Engine) Gateway() *mcpgw.Gateway { return e.parts.Gateway }
 
-// GatewayAPI returns what the gateway's own listener serves: /mcp, /health and /ready.
-func (e *Engine) GatewayAPI() http.Handler { return api.NewGateway(e.parts.Gateway, Version) }
+// GatewayAPI returns what the gateway's own listener serves: /mcp, /proxy, /health and /ready.
+func (e *Engine) GatewayAPI() http.Handler { return api.NewGateway(e.parts) }
 
 // API returns the control plane: the REST API, its OpenAPI document and the read-only /mcp.
 func (e *Engine) API() http.Handler { return e.handler() }
@@ -238,8 +237,14 @@ func (e *Engine) API() http.Handler { return e.handler() }
 // Accounts returns the organizations and users that sign in to the REST API.
 func (e *Engine) Accounts() *account.Service { return e.parts.Accounts }
 
+// SSO returns single sign-on, which [Config.SSO] configures.
+func (e *Engine) SSO() *sso.Service { return e.parts.SSO }
+
 // Approvals returns the calls that are held for a person: list, decide and await them there.
 func (e *Engine) Approvals() *approval.Service { return e.parts.Approvals }
+
+// Attestation returns the policies by which workloads become agents.
+func (e *Engine) Attestation() *attest.Service { return e.parts.Attestation }
 
 // Audit returns the audit trail.
 func (e *Engine) Audit() *audit.Log { return e.parts.Audit }
@@ -252,6 +257,9 @@ func (e *Engine) Grants() *delegation.Service { return e.parts.Grants }
 
 // Keys returns the keys that sign tokens.
 func (e *Engine) Keys() *delegation.Keys { return e.parts.Keys }
+
+// Secrets returns the named secrets that the HTTP proxy injects.
+func (e *Engine) Secrets() *secrets.Service { return e.parts.Secrets }
 
 // Servers returns the registry of external MCP servers.
 func (e *Engine) Servers() *registry.Registry { return e.parts.Registry }

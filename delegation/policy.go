@@ -43,6 +43,7 @@ type PolicyFields struct {
 	Agent       string       `json:"agent_id,omitempty"`
 	Resources   []string     `json:"resources,omitempty"`
 	Actions     []string     `json:"actions,omitempty"`
+	Secrets     []string     `json:"secrets,omitzero"`
 	Effect      authz.Effect `json:"effect,omitempty" enum:"allow,deny,require_approval,require_admin_approval"`
 }
 
@@ -50,7 +51,7 @@ type PolicyFields struct {
 func (s *Service) CreatePolicy(ctx context.Context, by authz.Actor, fields PolicyFields) (*Policy, error) {
 	return s.changePolicy(ctx, by, "policy_created", func(tx *store.Txn) (*Policy, error) {
 		p := &Policy{ID: uuid.NewString(), Org: by.Org, Rule: authz.Rule{Effect: authz.Allow}, CreatedBy: by.User, CreatedAt: s.cfg.DB.Now()}
-		return p, s.putPolicy(ctx, tx, p, fields)
+		return p, s.putPolicy(ctx, tx, by, p, fields)
 	})
 }
 
@@ -61,7 +62,7 @@ func (s *Service) UpdatePolicy(ctx context.Context, by authz.Actor, id string, f
 		if err != nil {
 			return nil, err
 		}
-		return p, s.putPolicy(ctx, tx, p, fields)
+		return p, s.putPolicy(ctx, tx, by, p, fields)
 	})
 }
 
@@ -97,7 +98,7 @@ func (s *Service) readPolicy(ctx context.Context, tx *store.Txn, by authz.Actor,
 	return found("Policy", p, err, func(p *Policy) bool { return p.Org == by.Org })
 }
 
-func (s *Service) putPolicy(ctx context.Context, tx *store.Txn, p *Policy, f PolicyFields) error {
+func (s *Service) putPolicy(ctx context.Context, tx *store.Txn, by authz.Actor, p *Policy, f PolicyFields) error {
 	p.Name, p.Agent, p.Effect, p.UpdatedAt = cmp.Or(f.Name, p.Name), cmp.Or(f.Agent, p.Agent), cmp.Or(f.Effect, p.Effect), s.cfg.DB.Now()
 	if f.Description != nil {
 		p.Description = *f.Description
@@ -108,6 +109,10 @@ func (s *Service) putPolicy(ctx context.Context, tx *store.Txn, p *Policy, f Pol
 	if f.Actions != nil {
 		p.Actions = f.Actions
 	}
+	if f.Secrets != nil {
+		p.Secrets = f.Secrets
+	}
+	p.Grantor = by.User
 	if p.Agent == "" {
 		return authz.Errorf(authz.ErrInvalid, "A policy needs an agent_id")
 	}
@@ -144,8 +149,15 @@ func (s *Service) loadRules(ctx context.Context, agent string) (*authz.Rules, er
 		return nil, err
 	}
 	rules := make([]authz.Rule, len(policies))
+	grantors := map[string]Member{}
 	for i, p := range policies {
+		if _, known := grantors[p.Grantor]; !known {
+			if grantors[p.Grantor], err = s.cfg.Directory.Member(ctx, p.Org, p.Grantor); err != nil {
+				return nil, err
+			}
+		}
 		rules[i] = p.Rule
+		rules[i].Lapsed = grantors[p.Grantor].Disabled
 	}
 	compiled, err := authz.CompileRules(agent, rules)
 	if err != nil {

@@ -29,12 +29,22 @@ type ControlPlane interface {
 	Admit(ctx context.Context, call *Admission) (Ticket, error)
 	// Credential returns the user's access token for a connection: another one than rejected.
 	Credential(ctx context.Context, p authz.Principal, connection, rejected string) (string, error)
+	// Secret returns one of an organization's secrets for the proxy, or [authz.ErrNotFound].
+	Secret(ctx context.Context, org, name string) (Secret, error)
 	// Finish durably records how a call ended, whether or not it was admitted.
 	Finish(ctx context.Context, outcome Outcome) error
 
 	// Held returns the call that one of the agent's approvals is for, after waiting at most the
 	// given time for a person to decide it.
 	Held(ctx context.Context, a *authz.Authority, approvalID string, wait time.Duration) (Request, error)
+}
+
+// A Secret is a value for the proxy to inject, and where it belongs.
+type Secret struct {
+	Value         string
+	TargetBaseURL string
+	// Header carries the bare value. If it is empty, the value is a bearer token.
+	Header string
 }
 
 // A Handshake is what the gateway remembers of an initialize request.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/deeplinq/deeplinq/authz"
@@ -25,6 +26,9 @@ type Config struct {
 	// State seals what a client carries between the rounds of one call. It is required, and must
 	// be the same on every replica.
 	State vault.Box
+
+	// Egress carries the requests of [Gateway.Proxy], which needs it. It decides what they can reach.
+	Egress http.RoundTripper
 
 	// Policy is asked about every call, in addition to the stored policies. It may be nil.
 	Policy authz.Policy
@@ -161,14 +165,12 @@ func (g *Gateway) Authorize(ctx context.Context, token, name string, arguments j
 		return authz.Decision{}, err
 	}
 	c := call{caller: who, name: name, entry: who.tools.tools.byName[name], arguments: arguments, dialect: portable}
-	var d authz.Decision
-	if c.entry == nil && isPermission(name) {
+	d := c.shown(g.check(ctx, &c))
+	if (c.entry == nil || c.hidden) && isPermission(name) {
 		d = g.decide(ctx, who.authority, authz.Request{Permission: authz.Permission(name), Arguments: arguments})
-	} else {
-		d = g.check(ctx, &c)
 	}
 	if !d.Possible() {
-		return c.shown(d), nil
+		return d, nil
 	}
 	spent, err := g.cfg.Control.Affordable(ctx, who.authority, d.Permission)
 	if err != nil {
@@ -188,7 +190,8 @@ func (g *Gateway) Admit(ctx context.Context, token string, p authz.Permission, a
 		return authz.Principal{}, err
 	}
 	e := newEntry(&Source{}, &Tool{Permission: p, ReadOnly: true}, string(p))
-	if _, err := g.runInProcess(ctx, &call{caller: who, name: e.name, entry: e, method: methodAdmit, arguments: arguments}); err != nil {
+	c := &call{caller: who, name: e.name, entry: e, method: methodAdmit, arguments: arguments, perform: func() (string, error) { return "Admitted", nil }}
+	if _, err := g.run(ctx, c); err != nil {
 		return authz.Principal{}, err
 	}
 	return who.authority.Principal, nil

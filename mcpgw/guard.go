@@ -51,10 +51,16 @@ func isAmbiguous(u *url.URL) bool {
 
 func refuseHTTP(w http.ResponseWriter, r *http.Request, err error) {
 	refusal, ok := errors.AsType[*authz.Refusal](err)
+	failure, failed := errors.AsType[*backendFailure](err)
 	switch {
 	case errors.Is(err, authz.ErrUnauthenticated), errors.Is(err, authz.TokenEnded):
 		httpx.Unauthorized(w, r, err)
 		return
+	case errors.Is(err, authz.ErrMalformed):
+		httpx.Error(w, http.StatusBadRequest, err.Error())
+		return
+	case failed:
+		refusal = authz.Refuse(failure.reason, "%s", failure.text)
 	case !ok:
 		httpx.Error(w, http.StatusInternalServerError, "Internal error")
 		return
@@ -73,6 +79,12 @@ func StatusOf(reason authz.Reason) int {
 	switch reason {
 	case authz.TokenEnded:
 		return http.StatusUnauthorized
+	case authz.EgressRefused:
+		return http.StatusBadRequest
+	case reasonTimeout:
+		return http.StatusGatewayTimeout
+	case authz.OutcomeUnknown, reasonCancelled, reasonWithheld:
+		return http.StatusBadGateway
 	case authz.RateLimited, authz.TooManyApprovals:
 		return http.StatusTooManyRequests
 	case authz.Unavailable, authz.CredentialFailed:

@@ -12,7 +12,9 @@ import (
 const maxPortableName = 49
 
 // ReservedNames returns the names that no backend or external server can have.
-func ReservedNames() []string { return []string{"deeplinq", "mcp", "mcp-prompt", "mcp-resource"} }
+func ReservedNames() []string {
+	return []string{"deeplinq", "mcp", "mcp-prompt", "mcp-resource", methodProxy}
+}
 
 func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
 
@@ -31,17 +33,18 @@ func isBackendName(name string) bool {
 	return isPortable(name) && name == strings.ToLower(name) && !strings.Contains(name, "_") && !slices.Contains(ReservedNames(), name)
 }
 
-// portableName returns a name that model APIs accept. One that had to be altered ends in a hash of
-// the original, so it does not depend on which other tools exist.
-func portableName(name string) string {
+// portableName returns name if model APIs accept it, and otherwise a hashedName.
+func portableName(name, identity string) string {
 	if isPortable(name) {
 		return name
 	}
-	return hashedName(name)
+	return hashedName(name, identity)
 }
 
-func hashedName(name string) string {
-	sum := sha256.Sum256([]byte(name))
+// hashedName makes name portable, and ends it in a hash of what it stands for, so that it does not
+// depend on which other tools exist.
+func hashedName(name, identity string) string {
+	sum := sha256.Sum256([]byte(identity))
 	suffix := "_" + hex.EncodeToString(sum[:5])
 	name = strings.Map(portableRune, name)
 	if name == "" || !isLetter(rune(name[0])) {
@@ -66,9 +69,13 @@ type directory struct {
 
 // add lists e under its prefixed names.
 func (d *directory) add(e *entry) {
-	name := portableName(e.source.Name + "__" + e.tool.Name)
+	name := e.source.Name + "__" + e.tool.Name
+	// Were the first "__" not the separator, two servers could claim the same name.
+	if !isPortable(name) || strings.Index(name, "__") != len(e.source.Name) {
+		name = hashedName(name, e.name)
+	}
 	for d.byName[name] != nil {
-		name = hashedName(name)
+		name = hashedName(name, name)
 	}
 	e.listedAs = [2]string{reference: e.name, portable: name}
 	d.entries = append(d.entries, e)
@@ -82,7 +89,7 @@ func (d *directory) unprefix() {
 		if e.source.External == nil || !e.source.External.Unprefixed {
 			continue
 		}
-		for dialect, name := range [2]string{reference: e.tool.Name, portable: portableName(e.tool.Name)} {
+		for dialect, name := range [2]string{reference: e.tool.Name, portable: portableName(e.tool.Name, e.name)} {
 			if holder := d.byName[name]; holder == e || holder == nil && !isResumeTool(name) {
 				e.listedAs[dialect], d.byName[name] = name, e
 			}

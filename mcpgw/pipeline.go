@@ -40,8 +40,10 @@ type call struct {
 	uninitialized bool
 	// requestID is the raw JSON-RPC id by which an older client may cancel the call, or nil.
 	requestID []byte
-	progress  func(params json.RawMessage)
-	buffers   *buffers
+	// perform, if not nil, stands in for a backend, and returns a summary for the audit trail.
+	perform  func() (summary string, err error)
+	progress func(params json.RawMessage)
+	buffers  *buffers
 
 	hidden  bool // the entry exists, but the caller must not learn that
 	finding *scan.Finding
@@ -78,8 +80,12 @@ func (b *buffers) release() {
 // run takes an authenticated call through the rest of the pipeline. Whatever happens, the audit
 // event is durable before anything is returned.
 func (g *Gateway) run(ctx context.Context, c *call) (result, error) {
+	return g.carryOut(ctx, c, g.check(ctx, c))
+}
+
+// carryOut admits and runs a call that d does not refuse, and records it either way.
+func (g *Gateway) carryOut(ctx context.Context, c *call, d authz.Decision) (result, error) {
 	started := time.Now()
-	d := g.check(ctx, c)
 	c.describe(g.cfg.Now())
 
 	var res result
@@ -130,17 +136,22 @@ func (g *Gateway) check(ctx context.Context, c *call) authz.Decision {
 	return d
 }
 
-func (g *Gateway) decide(ctx context.Context, a *authz.Authority, req authz.Request) (d authz.Decision) {
+func (g *Gateway) decide(ctx context.Context, a *authz.Authority, req authz.Request) authz.Decision {
+	return g.guarded(ctx, req.Permission, func() (authz.Decision, error) { return a.Decide(ctx, req, g.cfg.Policy) })
+}
+
+// guarded makes a decision that involves the embedder's policy, which may fail or panic.
+func (g *Gateway) guarded(ctx context.Context, p authz.Permission, decide func() (authz.Decision, error)) (d authz.Decision) {
 	var err error
 	defer func() {
 		if fault := recover(); fault != nil {
-			d, err = authz.Decision{Reason: authz.PolicyFailed, Permission: req.Permission}, fmt.Errorf("panic: %v", fault)
+			d, err = authz.Decision{Reason: authz.PolicyFailed, Permission: p}, fmt.Errorf("panic: %v", fault)
 		}
 		if err != nil {
-			g.cfg.Logger.ErrorContext(ctx, "the policy failed, so a call was refused", "permission", req.Permission, "error", err)
+			g.cfg.Logger.ErrorContext(ctx, "the policy failed, so a call was refused", "permission", p, "error", err)
 		}
 	}()
-	d, err = a.Decide(ctx, req, g.cfg.Policy)
+	d, err = decide()
 	return d
 }
 
@@ -185,8 +196,9 @@ func (g *Gateway) admitAndInvoke(ctx context.Context, c *call, d authz.Decision)
 		return result{}, g.failClosed(ctx, err)
 	case c.ticket.Replay != nil:
 		return inspect(c.ticket.Replay)
-	case c.method == methodAdmit:
-		return result{}, nil
+	case c.perform != nil:
+		c.event.ResultSummary, err = c.perform()
+		return result{}, err
 	}
 	key, attempt := cmp.Or(c.ticket.Key, resumed.Key, c.event.ID), max(c.ticket.Attempt, resumed.Attempt)
 	res, err := g.invoke(ctx, c, key, attempt)

@@ -82,8 +82,8 @@ func (c *call) conclude(res result, err error, took time.Duration) {
 		e.Type, e.Reason, e.ResultSummary = audit.ToolError, reasonBackend, clip(RecordedText(Result{JSON: res.json}.Text()), 500)
 	case res.needsInput():
 		e.Success, e.ResultSummary = true, "The server asked for more input"
-	case c.method == methodAdmit:
-		e.Success, e.ResultSummary = true, "Admitted"
+	case c.perform != nil:
+		e.Success = true
 	default:
 		e.Success, e.ResultSummary = true, strconv.Itoa(len(res.json))+" bytes returned"
 	}

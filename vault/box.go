@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 
 	"golang.org/x/crypto/chacha20poly1305"
 )
@@ -15,6 +16,14 @@ const KeySize = chacha20poly1305.KeySize
 
 // A Secret is key material from which independent keys are derived.
 type Secret struct{ key *[KeySize]byte }
+
+// NewSecret copies key material of KeySize bytes.
+func NewSecret(key []byte) (Secret, error) {
+	if len(key) != KeySize {
+		return Secret{}, fmt.Errorf("the key has %d bytes, and must have %d", len(key), KeySize)
+	}
+	return Secret{new([KeySize]byte(key))}, nil
+}
 
 // Derive returns the key for one purpose.
 func (s Secret) Derive(purpose string) []byte {

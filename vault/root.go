@@ -32,10 +32,7 @@ func RootSecret(ctx context.Context, db *store.DB, v Vault) (Secret, error) {
 	if err != nil {
 		return Secret{}, fmt.Errorf("reading the root secret, which needs the vault that this store was first used with: %w", err)
 	}
-	if len(value) != KeySize {
-		return Secret{}, errors.New("the vault returned a root secret of the wrong size")
-	}
-	return Secret{(*[KeySize]byte)(value)}, nil
+	return NewSecret(value)
 }
 
 func createRoot(ctx context.Context, db *store.DB, v Vault, records *store.Table[rootRecord], key Key) error {

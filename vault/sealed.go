@@ -17,6 +17,7 @@ var ErrWrongMasterKey = errors.New("the master key is not the one that this data
 // key and version, so moving a record in the database makes it unreadable.
 type Sealed struct {
 	db     *store.DB
+	keys   *store.Table[masterKeyRecord]
 	values *store.Table[sealedValue]
 	keyID  string
 	box    Box
@@ -29,52 +30,18 @@ type sealedValue struct {
 	Value     []byte `json:"value"`
 }
 
-// masterKeyRecord lets a wrong key stop start-up, before anything is sealed with it.
-type masterKeyRecord struct {
-	ID string `json:"id"`
-}
-
-const currentKey = "current"
-
-func masterKeyTable(db *store.DB) *store.Table[masterKeyRecord] {
-	return store.NewTable(db, store.Schema[masterKeyRecord]{Kind: "master-key", Quiet: true, ID: func(*masterKeyRecord) string { return currentKey }})
-}
-
-// HasMasterKey reports whether db is already bound to a master key.
-func HasMasterKey(ctx context.Context, db *store.DB) (bool, error) {
-	_, err := masterKeyTable(db).Get(ctx, currentKey)
-	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
 // NewSealed opens the vault in db. The first use binds db to masterKey; another key afterwards
 // gives [ErrWrongMasterKey].
 func NewSealed(ctx context.Context, db *store.DB, masterKey []byte) (*Sealed, error) {
-	if len(masterKey) != KeySize {
-		return nil, fmt.Errorf("the master key has %d bytes, and must have %d", len(masterKey), KeySize)
+	s, err := newSealed(db, masterKey)
+	if err != nil {
+		return nil, err
 	}
-	master := Secret{(*[KeySize]byte)(masterKey)}
-	s := &Sealed{
-		db:    db,
-		keyID: hex.EncodeToString(master.Derive("key-id")[:8]),
-		box:   master.Box("vault"),
-		values: store.NewTable(db, store.Schema[sealedValue]{
-			Kind: "sealed", Quiet: true,
-			ID:    func(v *sealedValue) string { return v.ID },
-			Index: func(v *sealedValue) []string { return []string{v.MasterKey} },
-		}),
-	}
-	keys := masterKeyTable(db)
-	err := db.Update(ctx, func(tx *store.Txn) error {
-		known, err := keys.Read(ctx, tx, currentKey)
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			keys.Put(tx, &masterKeyRecord{ID: s.keyID})
+	err = db.Update(ctx, func(tx *store.Txn) error {
+		err := s.checkKey(ctx, tx)
+		if errors.Is(err, store.ErrNotFound) {
+			s.keys.Put(tx, &masterKeyRecord{ID: s.keyID})
 			return nil
-		case err == nil && known.ID != s.keyID:
-			return ErrWrongMasterKey
 		}
 		return err
 	})
@@ -82,6 +49,21 @@ func NewSealed(ctx context.Context, db *store.DB, masterKey []byte) (*Sealed, er
 		return nil, err
 	}
 	return s, nil
+}
+
+func newSealed(db *store.DB, masterKey []byte) (*Sealed, error) {
+	master, err := NewSecret(masterKey)
+	if err != nil {
+		return nil, fmt.Errorf("the master key: %w", err)
+	}
+	return &Sealed{
+		db: db, keys: masterKeyTable(db), keyID: hex.EncodeToString(master.Derive("key-id")[:8]), box: master.Box("vault"),
+		values: store.NewTable(db, store.Schema[sealedValue]{
+			Kind: "sealed", Quiet: true,
+			ID:    func(v *sealedValue) string { return v.ID },
+			Index: func(v *sealedValue) []string { return []string{v.MasterKey} },
+		}),
+	}, nil
 }
 
 func recordID(key Key, version string) string { return store.Key(key.Org, key.Kind, key.Name, version) }
@@ -92,7 +74,8 @@ func (s *Sealed) Put(ctx context.Context, key Key, value []byte) (string, error)
 	id := recordID(key, version)
 	return version, s.db.Update(ctx, func(tx *store.Txn) error {
 		s.values.Put(tx, &sealedValue{ID: id, MasterKey: s.keyID, Value: s.box.Seal(value, id)})
-		return nil
+		// A process that has missed a rotation must not seal anything under a key that is gone.
+		return s.checkKey(ctx, tx)
 	})
 }
 

@@ -30,3 +30,9 @@ type Key struct {
 
 // ErrNotFound reports that a vault has no such key and version.
 var ErrNotFound = errors.New("vault: not found")
+
+// A Sharer is a [Vault] that keeps each value as two shares.
+type Sharer interface {
+	// Share returns the control plane's share, and the version of the gateway's that goes with it.
+	Share(ctx context.Context, key Key, version string) (share []byte, otherVersion string, err error)
+}

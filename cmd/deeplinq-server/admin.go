@@ -63,12 +63,9 @@ type resetCommand struct {
 }
 
 func (c resetCommand) Run(ctx context.Context, s *settings, logger *slog.Logger) (err error) {
-	cfg, err := s.engineConfig(logger)
+	cfg, err := s.existingConfig(logger)
 	if err != nil {
 		return err
-	}
-	if _, err := os.Stat(cfg.Dir); err != nil {
-		return fmt.Errorf("--data: %w", err)
 	}
 	engine, err := deeplinq.Open(ctx, cfg)
 	if err != nil {
@@ -80,5 +77,22 @@ func (c resetCommand) Run(ctx context.Context, s *settings, logger *slog.Logger)
 		return err
 	}
 	fmt.Printf("The new password of %s is %s\n", authz.UserID(c.Email), password)
+	return nil
+}
+
+type rotateCommand struct{}
+
+func (rotateCommand) Run(ctx context.Context, s *settings, logger *slog.Logger) error {
+	cfg, err := s.existingConfig(logger)
+	if err != nil {
+		return err
+	}
+	if err := deeplinq.RotateKeyFiles(ctx, cfg); err != nil {
+		return err
+	}
+	fmt.Printf("The key files in %s are new, and the data is re-sealed. Back them up, and restart any server that is running.\n", cfg.Dir)
+	if cfg.MasterKey != nil || cfg.GatewayKey != nil {
+		fmt.Println("A key from the environment is unchanged: docs/secrets.md says how to rotate it.")
+	}
 	return nil
 }

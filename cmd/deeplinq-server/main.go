@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -22,8 +23,15 @@ func main() {
 		settings
 		Version kong.VersionFlag `help:"Print the version." env:"-"`
 
-		Serve         serveCommand `cmd:"" default:"1" help:"Run the control plane and the gateway (the default)."`
-		ResetPassword resetCommand `cmd:"" help:"Give a user a new, generated password, and enable their account."`
+		Serve         serveCommand  `cmd:"" default:"1" help:"Run the control plane and the gateway (the default)."`
+		ResetPassword resetCommand  `cmd:"" help:"Give a user a new, generated password, and enable their account."`
+		RotateKeys    rotateCommand `cmd:"" help:"Replace the generated master and gateway keys, and re-seal the data."`
+	}
+	// A compose file passes an unset variable as an empty one, and an empty address means every interface.
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "DEEPLINQ_") && strings.TrimSpace(value) == "" {
+			_ = os.Unsetenv(name) // a name from the environment is valid
+		}
 	}
 	command := kong.Parse(&cli, kong.Name("deeplinq-server"), kong.Description(description), kong.DefaultEnvars("DEEPLINQ"), kong.Vars{"version": deeplinq.Version})
 
@@ -32,7 +40,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	command.BindTo(ctx, (*context.Context)(nil))
 	if err := command.Run(&cli.settings, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil {
-		fmt.Fprintln(os.Stderr, "deeplinq-server:", err)
+		fmt.Fprintln(os.Stderr, "deeplinq-server:", strings.TrimPrefix(err.Error(), "deeplinq: "))
 		os.Exit(1)
 	}
 }

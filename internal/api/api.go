@@ -17,6 +17,9 @@ import (
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/delegation"
 	"github.com/deeplinq/deeplinq/delegation/account"
+	"github.com/deeplinq/deeplinq/delegation/attest"
+	"github.com/deeplinq/deeplinq/delegation/ephemeral"
+	"github.com/deeplinq/deeplinq/delegation/sso"
 	"github.com/deeplinq/deeplinq/internal/httpx"
 	"github.com/deeplinq/deeplinq/mcpgw"
 	"github.com/deeplinq/deeplinq/mcpgw/approval"
@@ -24,6 +27,7 @@ import (
 	"github.com/deeplinq/deeplinq/mcpgw/registry"
 	"github.com/deeplinq/deeplinq/store"
 	"github.com/deeplinq/deeplinq/vault/connect"
+	"github.com/deeplinq/deeplinq/vault/secrets"
 )
 
 // Config holds the parts of an engine, and the settings of its HTTP side.
@@ -32,13 +36,19 @@ type Config struct {
 	Audit       *audit.Log
 	Keys        *delegation.Keys
 	Accounts    *account.Service
+	SSO         *sso.Service
 	Grants      *delegation.Service
 	Connections *connect.Service
 	Registry    *registry.Registry
 	Catalog     *control.Catalog
 	Approvals   *approval.Service
+	Attestation *attest.Service
 	Control     *control.Plane
 	Gateway     *mcpgw.Gateway
+	Secrets     *secrets.Service
+	Credentials *ephemeral.Service
+	// Shares is nil unless secrets are split.
+	Shares *secrets.Shares
 
 	Version, PublicURL      string
 	APIToken, InternalToken string
@@ -56,15 +66,19 @@ func New(cfg Config) http.Handler {
 	s := &server{Config: cfg, api: humago.New(mux, apiConfig(cfg))}
 	s.statusRoutes()
 	s.accountRoutes()
+	s.ssoRoutes()
 	s.agentRoutes()
 	s.delegationRoutes()
 	s.taskRoutes()
 	s.policyRoutes()
+	s.attestationRoutes()
+	s.bootstrapRoutes()
 	s.connectionRoutes()
 	s.oauthRoutes()
 	s.registryRoutes()
 	s.approvalRoutes()
 	s.auditRoutes()
+	s.secretRoutes()
 	mux.HandleFunc("/mcp", s.readOnlyMCP())
 	return mux
 }
@@ -74,7 +88,7 @@ func apiConfig(cfg Config) huma.Config {
 		Marshal: func(w io.Writer, v any) error {
 			return json.MarshalWrite(w, v, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 		},
-		Unmarshal: func(data []byte, v any) error { return json.Unmarshal(data, v, json.RejectUnknownMembers(true)) },
+		Unmarshal: httpx.Decode,
 	}
 	return huma.Config{
 		OpenAPI: &huma.OpenAPI{
@@ -118,6 +132,8 @@ func (m mux) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.
 }
 
 func (m mux) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if p := r.URL.EscapedPath(); len(p) > 1 && strings.HasSuffix(p, "/") {
 		r = r.Clone(r.Context())
 		r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), strings.TrimSuffix(r.URL.RawPath, "/")

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/deeplinq/deeplinq/delegation"
-	"github.com/deeplinq/deeplinq/mcpgw"
 )
 
 type health struct {
@@ -36,16 +35,25 @@ func readinessOf(failure error) (int, readiness) {
 	return http.StatusOK, readiness{"ready"}
 }
 
-func (s *server) statusRoutes() {
-	route(s, op{"GET /health", public, 0, "Report on the control plane and its dependencies"},
+// probeRoutes adds what both listeners say of themselves.
+func (s *server) probeRoutes(service, dependency string) {
+	route(s, op{"GET /health", public, 0, "Report on this service and its dependencies"},
 		func(ctx context.Context, _ *caller, _ *none) (health, error) {
-			return healthOf("Deeplinq Control Plane", s.Version, "database", s.Control.Ready(ctx)), nil
+			return healthOf(service, s.Version, dependency, s.Control.Ready(ctx)), nil
 		})
 	route(s, op{"GET /ready", public, 0, "Say whether requests can be served (503 if not)"},
 		func(ctx context.Context, c *caller, _ *none) (r readiness, _ error) {
 			c.status, r = readinessOf(s.Control.Ready(ctx))
 			return r, nil
 		})
+	s.alsoAnswers("/ready", http.StatusServiceUnavailable)
+	document := sync.OnceValues(func() ([]byte, error) { return stdjson.Marshal(s.api.OpenAPI()) })
+	route(s, op{"GET /openapi.json", public, 0, "Get this document"},
+		func(context.Context, *caller, *none) (stdjson.RawMessage, error) { return document() })
+}
+
+func (s *server) statusRoutes() {
+	s.probeRoutes("Deeplinq Control Plane", "database")
 	type keySet struct {
 		Keys []delegation.JWK `json:"keys"`
 	}
@@ -54,26 +62,4 @@ func (s *server) statusRoutes() {
 			keys, err := s.Keys.Public(ctx)
 			return keySet{keys}, err
 		})
-	document := sync.OnceValues(func() ([]byte, error) { return stdjson.Marshal(s.api.OpenAPI()) })
-	route(s, op{"GET /openapi.json", public, 0, "Get this document"},
-		func(context.Context, *caller, *none) (stdjson.RawMessage, error) { return document() })
-}
-
-// NewGateway returns the handler of the gateway's own listener.
-func NewGateway(g *mcpgw.Gateway, version string) http.Handler {
-	mux := newMux()
-	mux.HandleFunc("GET /health", func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, http.StatusOK, healthOf("Deeplinq Gateway", version, "control_plane", g.Ready(r.Context())))
-	})
-	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, r *http.Request) {
-		status, body := readinessOf(g.Ready(r.Context()))
-		writeJSON(w, status, body)
-	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if p := r.URL.Path; p == "/mcp" || p == "/mcp/" {
-			g.ServeHTTP(w, r)
-		} else {
-			mux.ServeHTTP(w, r)
-		}
-	})
 }

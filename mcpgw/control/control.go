@@ -16,6 +16,7 @@ import (
 	"github.com/deeplinq/deeplinq/store"
 	"github.com/deeplinq/deeplinq/vault"
 	"github.com/deeplinq/deeplinq/vault/connect"
+	"github.com/deeplinq/deeplinq/vault/secrets"
 )
 
 const maxCachedHandshakes = 20_000
@@ -29,6 +30,7 @@ type Config struct {
 	Grants      *delegation.Service
 	Connections *connect.Service
 	Approvals   *approval.Service
+	Secrets     *secrets.Service
 	// ReconnectURL returns where a user renews a dead connection, or "".
 	ReconnectURL func(connection string) string
 }
@@ -120,6 +122,15 @@ func (p *Plane) Credential(ctx context.Context, who authz.Principal, connection,
 		return "", refusal
 	}
 	return credential.AccessToken, err
+}
+
+// Secret implements [mcpgw.ControlPlane].
+func (p *Plane) Secret(ctx context.Context, org, name string) (mcpgw.Secret, error) {
+	s, err := p.cfg.Secrets.ForProxy(ctx, org, name)
+	if err != nil {
+		return mcpgw.Secret{}, err
+	}
+	return mcpgw.Secret{Value: s.Value, TargetBaseURL: s.TargetBaseURL, Header: s.Header}, nil
 }
 
 // Held implements [mcpgw.ControlPlane].
