@@ -52,6 +52,7 @@ func (serveCommand) Run(ctx context.Context, s *settings, logger *slog.Logger) (
 		return err
 	}
 	handlers := map[net.Listener]http.Handler{control: engine.API(), gateway: engine.GatewayAPI()}
+	logger.Info("listening", "control_plane", control.Addr(), "gateway", gateway.Addr())
 	printWelcome(cfg, admin)
 	return serve(ctx, logger, handlers)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/delegation/account"
 	"github.com/deeplinq/deeplinq/internal/httpx"
 	"github.com/deeplinq/deeplinq/mcpgw"
 )
@@ -71,6 +72,9 @@ func (s *server) problemFor(w http.ResponseWriter, r *http.Request, err error) *
 	}
 	if e, ok := p.Detail.(authz.Explanation); ok && e.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.FormatInt(e.RetryAfter, 10))
+	}
+	if e, ok := errors.AsType[*account.LockedError](err); ok {
+		w.Header().Set("Retry-After", strconv.Itoa(int(e.RetryAfter.Seconds())))
 	}
 	return p
 }
