@@ -30,6 +30,9 @@ func newLocalSources(ctx context.Context, cfg Config, root vault.Secret) (all lo
 		}
 	}
 	for i, backend := range slices.Concat(builtIn, cfg.Backends, mcpgw.FuncBackends(cfg.Tools...)) {
+		if backend == nil {
+			return nil, fmt.Errorf("backend %d is nil", i-len(builtIn))
+		}
 		source, err := mcpgw.NewSource(ctx, backend, cfg.Scan[backend.Name()])
 		if err != nil {
 			return nil, err
