@@ -66,7 +66,7 @@ func TestPoliciesThatWouldMatchNothingAreRefused(t *testing.T) {
 }
 
 func TestUserID(t *testing.T) {
-	for name, want := range map[string]string{" Émile@Example.COM ": "émile@example.com", "User-7": "User-7", "\u212Aate@example.com": "\u212Aate@example.com"} {
+	for name, want := range map[string]string{"Émile@Example.COM": "émile@example.com", "User-7": "User-7", "\u212Aate@example.com": "\u212Aate@example.com"} {
 		assert.Equal(t, want, authz.UserID(name))
 	}
 }

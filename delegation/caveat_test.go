@@ -72,7 +72,7 @@ func TestTokenOnlyKeepsCaveatsOn(t *testing.T) {
 	assert.Empty(t, w.holds(w.signIn("a")))
 
 	token := must(w.present("a", withCaveats(t, d.Token, `arguments = {"pay:*":`+string(atMost(5))+`}`)))
-	w.Deny(w.redeem(w.child(token, "a", "*:*")), "pay.refund", payment{6}, authz.ArgumentRefused)
+	_ = w.Deny(w.redeem(w.child(token, "a", "*:*")), "pay.refund", payment{6}, authz.ArgumentRefused)
 }
 
 func TestMacaroonsJSAddsCaveats(t *testing.T) {
@@ -83,7 +83,7 @@ func TestMacaroonsJSAddsCaveats(t *testing.T) {
 	require.NoError(t, err)
 	token := must(w.present("a", string(narrowed)))
 	w.Allow(token, "pay.refund", payment{5})
-	w.Deny(token, "pay.refund", payment{6}, authz.ArgumentRefused)
+	_ = w.Deny(token, "pay.refund", payment{6}, authz.ArgumentRefused)
 	assert.Equal(t, d.ID+"#caveat-3", w.Deny(token, "crm.read", nil, authz.NotDelegated).Grant)
 
 	w.Clock.Advance(time.Minute)

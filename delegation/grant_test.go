@@ -52,9 +52,9 @@ func TestTheDelegationAloneDecidesWhatItNames(t *testing.T) {
 	d := must(w.Grants().Delegate(w.ctx, ann, delegation.Request{Agent: "a", Permissions: perms{refund}, Constraints: authz.Constraints{MaxUsage: 1}}))
 	token := w.signIn("a")
 	w.Allow(token, "pay.refund", nil)
-	w.Deny(token, "pay.refund", nil, authz.BudgetSpent)
+	_ = w.Deny(token, "pay.refund", nil, authz.BudgetSpent)
 	must(w.Grants().Revoke(w.ctx, ann, d.ID))
-	w.Deny(token, "pay.refund", nil, authz.Revoked)
+	_ = w.Deny(token, "pay.refund", nil, authz.Revoked)
 	w.Allow(token, "crm.read", nil)
 }
 
@@ -114,7 +114,7 @@ func TestTaskStates(t *testing.T) {
 	must(g.CompleteTask(w.ctx, from, id))
 	w.Allow(token, "crm.read", nil)
 	must(g.RevokeTask(w.ctx, from, id))
-	w.Deny(token, "crm.read", nil, authz.Revoked)
+	_ = w.Deny(token, "crm.read", nil, authz.Revoked)
 
 	late := must(g.CreateTask(w.ctx, from, req)).ID
 	w.Clock.Advance(time.Hour)

@@ -125,12 +125,12 @@ func TestInvariant2AStaleViewFailsClosedAndRecovers(t *testing.T) {
 	feed.cut.Store(true)
 	require.NoError(t, w.Revoke(w.ctx, revoked))
 	time.Sleep(time.Second)
-	other.Deny(revoked, "crm.read", nil, authz.Unavailable)
-	other.Deny(kept, "crm.read", nil, authz.Unavailable)
+	_ = other.Deny(revoked, "crm.read", nil, authz.Unavailable)
+	_ = other.Deny(kept, "crm.read", nil, authz.Unavailable)
 
 	feed.cut.Store(false)
 	require.Eventually(t, func() bool { return other.allowed(kept, readNotes) }, 10*time.Second, time.Millisecond)
-	other.Deny(revoked, "crm.read", nil, authz.Revoked)
+	_ = other.Deny(revoked, "crm.read", nil, authz.Revoked)
 }
 
 func TestInvariant2ANewGrantWorksAtOnceOnAnotherEngine(t *testing.T) {
@@ -165,7 +165,7 @@ func TestKeyRotationKeepsOnlyTheRotatorsGrants(t *testing.T) {
 	require.ErrorIs(t, w.Grants().RotateKey(w.ctx, ann, "a", w.newKey("spare")), authz.ErrForbidden)
 
 	w.rotate(deeplinq.Admin(ann.User), "a")
-	w.Deny(before, "crm.read", nil, authz.TokenEnded)
+	_ = w.Deny(before, "crm.read", nil, authz.TokenEnded)
 	w.Allow(w.redeem(anns), "crm.read", nil)
 	w.rotate(deeplinq.Admin(bob.User), "a")
 	for _, d := range []*delegation.Issued{anns, bobs} {

@@ -80,7 +80,7 @@ func (s *Service) succeed(ctx context.Context, tx *store.Txn, g *grantRecord, a 
 	if old.ended(a, g.CreatedAt) != "" {
 		old.RevokedAt = g.CreatedAt
 		s.grants.Put(tx, old)
-		return "created", nil
+		return "created", nil //nolint:nilerr // the reason that it ended is no failure
 	}
 	g.ID, g.CreatedAt = old.ID, old.CreatedAt
 	return "replaced", nil
