@@ -27,6 +27,8 @@ const (
 	internalToken
 	// public is not zero, so that a route whose credentials were forgotten accepts nobody.
 	public
+	// lapsed lets a userToken through for a while after it has expired.
+	lapsed
 
 	// people is for what a user does, and the operator may do in any organization.
 	people = userToken | apiToken
@@ -82,6 +84,8 @@ func (s *server) authenticate(w http.ResponseWriter, r *http.Request, accepts cr
 		return c, err
 	}
 	switch {
+	case accepts&lapsed != 0:
+		_, err = s.Accounts.Session(r.Context(), c.token)
 	case accepts&userToken != 0 && (accepts&agentToken == 0 || !delegation.LooksLikeAgentToken(c.token)):
 		c.Actor, err = s.Accounts.Authenticate(r.Context(), c.token)
 	case accepts&agentToken != 0:

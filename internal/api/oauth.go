@@ -89,6 +89,16 @@ func (s *server) setFlowCookie(c *caller, state, value string) {
 	http.SetCookie(c.w, cookie)
 }
 
+// takeFlowCookie returns a flow's cookie, if the request has it, and removes it from the browser.
+func (s *server) takeFlowCookie(c *caller, state string) string {
+	cookie, err := c.r.Cookie(flowCookie(state))
+	if err != nil {
+		return ""
+	}
+	s.setFlowCookie(c, state, "")
+	return cookie.Value
+}
+
 func (c *caller) redirect(url string) {
 	c.status = http.StatusFound
 	c.w.Header().Set("Location", url)
@@ -155,11 +165,7 @@ func (s *server) oauthRoutes() {
 func (s *server) finishFlow(ctx context.Context, c *caller, in *callback) (flowFinished, error) {
 	cb := connect.Callback{
 		Service: in.Service, Code: in.Code, State: in.State, Issuer: in.Issuer, Error: in.Error, ErrorDescription: in.ErrorDescription,
-		Navigation: c.fromBrowser(),
-	}
-	if cookie, err := c.r.Cookie(flowCookie(in.State)); err == nil {
-		cb.Cookie = cookie.Value
-		s.setFlowCookie(c, in.State, "")
+		Navigation: c.fromBrowser(), Cookie: s.takeFlowCookie(c, in.State),
 	}
 	done, err := s.Connections.Finish(ctx, cb)
 	if err != nil {
