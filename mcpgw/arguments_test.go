@@ -54,7 +54,7 @@ func TestInvariant4TheBackendReceivesWhatWasChecked(t *testing.T) {
 	}
 	for _, twice := range []string{`{"amount":1,"amount":900}`, `{"amount":1,"\u0061mount":900}`, `{"amount":1,"to":{"a":1,"a":2}}`} {
 		assert.Contains(t, w.call("lab.pay", twice).Want(400).Get("error.message"), "appears twice")
-		w.Engine.Deny(w.token, "lab.pay", twice, authz.InvalidArguments)
+		assert.Contains(t, w.Engine.Deny(w.token, "lab.pay", twice, authz.InvalidArguments).Detail, "appears twice")
 	}
 	for _, twin := range []string{`"Name":"lab.write"`, `"Arguments":{"amount":900}`, `"argumentſ":{}`, `"_META":{}`} {
 		assert.Equal(t, "-32602", w.rpc("tools/call", `{"name":"lab.pay","arguments":{"amount":1},`+twin+`}`).Get("error.code"), twin)

@@ -44,7 +44,7 @@ func spellings(secret string) []string {
 func assertNoSecret(t *testing.T, text string, secrets ...string) {
 	t.Helper()
 	for _, secret := range secrets {
-		for _, spelling := range append(spellings(secret), secret[:strings.Index(secret, "/")]) {
+		for _, spelling := range append(spellings(secret), strings.Split(secret, "/")[0]) {
 			assert.NotContains(t, text, spelling)
 		}
 	}

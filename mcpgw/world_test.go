@@ -160,7 +160,7 @@ func (w world) names() []string {
 // arrives, and is closed at its end.
 func (w world) open(ctx context.Context, id, method, params string) <-chan string {
 	body, headers := w.request(id, method, params, "Accept", acceptBoth, "Authorization", "Bearer "+w.token)
-	req, err := http.NewRequestWithContext(ctx, "POST", w.Gateway+"/mcp", strings.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.Gateway+"/mcp", strings.NewReader(body))
 	require.NoError(w.t, err)
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
