@@ -107,7 +107,7 @@ func (s *Service) leaveIssuer(ctx context.Context, i *issuer, session account.Se
 	}
 	r, err := i.reach(ctx)
 	if err != nil {
-		return "", nil //nolint:nilerr // the session has ended here, and reach has logged the cause
+		return "", nil // the session has ended here, and reach has logged the cause
 	}
 	if bound {
 		token, err := s.cfg.Vault.Get(ctx, id.vaultKey(), id.Refresh.Version)

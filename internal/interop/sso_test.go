@@ -50,7 +50,7 @@ func (b *browser) load(resp *http.Response, err error) {
 
 func (b *browser) open(address string) {
 	b.t.Helper()
-	b.load(b.client.Get(address)) //nolint:bodyclose // load closes it
+	b.load(b.client.Get(address))
 }
 
 func (b *browser) submit(fields url.Values) {
@@ -62,7 +62,7 @@ func (b *browser) submit(fields url.Values) {
 	for _, field := range hiddenField.FindAllStringSubmatch(b.page, -1) {
 		fields.Set(field[1], field[2])
 	}
-	b.load(b.client.PostForm(action.String(), fields)) //nolint:bodyclose // load closes it
+	b.load(b.client.PostForm(action.String(), fields))
 }
 
 // TestSingleSignOnWithOIDCProvider runs the whole cycle against oidc-provider, whose ID tokens
