@@ -74,7 +74,7 @@ func TestAPolicyReachesOnlyItsOwnAgent(t *testing.T) {
 
 	moved := update(attest.PolicyFields{Selector: "reports"})
 	require.NotEqual(t, p.Agent, moved.Agent)
-	w.Deny(token, "crm.read", nil, authz.TokenEnded)
+	_ = w.Deny(token, "crm.read", nil, authz.TokenEnded)
 	assert.ErrorIs(t, w.try(attest.OIDC, issuer.Token(nil)), authz.ErrForbidden)
 	key := w.bootstrap(attest.OIDC, issuer.Token(claims{"sub": "reports"}))
 	assert.Empty(t, w.token(key).Permissions, "grants stay with the workload that they were made to")

@@ -42,7 +42,10 @@ var Selectors = map[attest.Platform]string{
 }
 
 // Key and OtherKey return signing keys, which are slow to make and so are shared.
-var Key, OtherKey = sync.OnceValue(newKey), sync.OnceValue(newKey)
+var (
+	Key      = sync.OnceValue(newKey)
+	OtherKey = sync.OnceValue(newKey)
+)
 
 func newKey() *rsa.PrivateKey {
 	key, _ := rsa.GenerateKey(rand.Reader, 2048) // only a bad size fails
