@@ -19,6 +19,10 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    errcheck:
+      exclude-functions:
+        # It fails the test itself, and returns the refusal only for a closer look.
+        - (*github.com/deeplinq/deeplinq/deeplinqtest.Engine).Deny
     nolintlint:
       require-explanation: true
       require-specific: true
