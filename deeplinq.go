@@ -19,6 +19,7 @@ import (
 	"github.com/deeplinq/deeplinq/delegation/ephemeral"
 	"github.com/deeplinq/deeplinq/delegation/sso"
 	"github.com/deeplinq/deeplinq/internal/api"
+	"github.com/deeplinq/deeplinq/internal/console"
 	"github.com/deeplinq/deeplinq/internal/egress"
 	"github.com/deeplinq/deeplinq/mcpgw"
 	"github.com/deeplinq/deeplinq/mcpgw/approval"
@@ -39,6 +40,7 @@ const minOperatorToken = 16
 // a process or a store.
 type Engine struct {
 	parts   api.Config
+	console console.Config
 	handler func() http.Handler
 
 	closers []func()
@@ -51,7 +53,10 @@ func Open(ctx context.Context, cfg Config) (*Engine, error) {
 	e := new(Engine)
 	e.closed = sync.OnceValue(e.close)
 	// The routes and their OpenAPI document are built only for a program that serves them.
-	e.handler = sync.OnceValue(func() http.Handler { return api.New(e.parts) })
+	e.handler = sync.OnceValue(func() http.Handler {
+		e.console.Config = e.parts
+		return console.New(e.console)
+	})
 	if err := e.open(ctx, cfg); err != nil {
 		return nil, errors.Join(fmt.Errorf("deeplinq: %w", err), e.Close())
 	}
@@ -71,6 +76,7 @@ func (e *Engine) open(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
+	e.console = console.Config{GatewayURL: link(cfg.GatewayURL, "/mcp"), Cookies: root.Box("console-cookies"), PasswordLogin: !cfg.SSO.DisablePasswordLogin}
 	if e.parts.Keys, err = delegation.OpenKeys(ctx, e.parts.DB, e.parts.Audit, v); err != nil {
 		return err
 	}
@@ -231,7 +237,7 @@ func (e *Engine) Gateway() *mcpgw.Gateway { return e.parts.Gateway }
 // GatewayAPI returns what the gateway's own listener serves: /mcp, /proxy, /health and /ready.
 func (e *Engine) GatewayAPI() http.Handler { return api.NewGateway(e.parts) }
 
-// API returns the control plane: the REST API, its OpenAPI document and the read-only /mcp.
+// API returns the control plane: the REST API, its OpenAPI document, the console and the read-only /mcp.
 func (e *Engine) API() http.Handler { return e.handler() }
 
 // Accounts returns the organizations and users that sign in to the REST API.

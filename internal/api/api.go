@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deeplinq/deeplinq/audit"
+	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/delegation"
 	"github.com/deeplinq/deeplinq/delegation/account"
 	"github.com/deeplinq/deeplinq/delegation/attest"
@@ -53,6 +54,8 @@ type Config struct {
 	Version, PublicURL      string
 	APIToken, InternalToken string
 	Origins                 []string
+	// SignedIn, if set, returns the console's user. Only a service's OAuth callback asks.
+	SignedIn func(*http.Request) *authz.Actor
 }
 
 type server struct {

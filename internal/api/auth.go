@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
-	"net/netip"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -104,14 +103,4 @@ func matches(given, configured string) bool {
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && configured != ""
 }
 
-// address returns the client's address, or for IPv6 its /64, which one client can have whole.
-func (c *caller) address() string {
-	peer, err := netip.ParseAddrPort(c.r.RemoteAddr)
-	if err != nil {
-		return c.r.RemoteAddr
-	}
-	if address := peer.Addr().Unmap(); address.Is4() {
-		return address.String()
-	}
-	return netip.PrefixFrom(peer.Addr(), 64).Masked().String()
-}
+func (c *caller) address() string { return httpx.Address(c.r) }

@@ -167,6 +167,9 @@ func (s *server) finishFlow(ctx context.Context, c *caller, in *callback) (flowF
 		Service: in.Service, Code: in.Code, State: in.State, Issuer: in.Issuer, Error: in.Error, ErrorDescription: in.ErrorDescription,
 		Navigation: c.fromBrowser(), Cookie: s.takeFlowCookie(c, in.State),
 	}
+	if s.SignedIn != nil {
+		cb.SignedIn = s.SignedIn(c.r)
+	}
 	done, err := s.Connections.Finish(ctx, cb)
 	if err != nil {
 		return flowFinished{}, err

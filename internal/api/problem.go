@@ -79,6 +79,21 @@ func (s *server) problemFor(w http.ResponseWriter, r *http.Request, err error) *
 	return p
 }
 
+// Public returns an error's status and its message, unless its text is not for a client to see.
+func Public(err error) (status int, message string, ok bool) {
+	p := publicProblem(err)
+	if p == nil {
+		return 0, "", false
+	}
+	switch detail := p.Detail.(type) {
+	case excessDetail:
+		return p.status, detail.Message, true
+	case authz.Explanation:
+		return p.status, detail.Message, true
+	}
+	return p.status, p.Error(), true
+}
+
 // publicProblem returns nil for an error whose text a client must not see.
 func publicProblem(err error) *problem {
 	if excess, ok := errors.AsType[*authz.ExcessError](err); ok {
