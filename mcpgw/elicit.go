@@ -10,6 +10,7 @@ import (
 
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/internal/jsonx"
+	"github.com/deeplinq/deeplinq/mcpgw/scan"
 )
 
 const (
@@ -56,7 +57,8 @@ func (x *exchange) elicitApproval(ctx context.Context, m *message, held *authz.R
 			Message string `json:"message"`
 			URL     string `json:"url"`
 		}{request.Mode, request.Message, request.URL})
-		return inspect(fmt.Appendf(nil, `{"resultType":"input_required","inputRequests":{%q:{"method":"elicitation/create","params":%s}}}`, approvalInput, params))
+		ask := fmt.Appendf(nil, `{"resultType":"input_required","inputRequests":{%q:{"method":"elicitation/create","params":%s}}}`, approvalInput, params)
+		return result{ask, scan.Outline{HasType: true, NeedsInput: true}}, nil
 	case x.version == mcp.ProtocolVersion20251125:
 		if h, err := x.cfg.Control.Handshake(ctx, x.who.authority); err == nil && h != nil && h.URLElicitation {
 			request.ElicitationID = held.ApprovalID

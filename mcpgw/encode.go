@@ -12,6 +12,7 @@ import (
 
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/internal/jsonx"
+	"github.com/deeplinq/deeplinq/internal/mcpwire"
 )
 
 // The reference's error codes. On 2026-07-28, which retires their range, each is 1000 higher.
@@ -26,7 +27,7 @@ const (
 
 // MetaRefusal is the _meta member in which an isError result explains a refusal or a failure, as
 // an [authz.Explanation].
-const MetaRefusal = "dev.deeplinq/refusal"
+const MetaRefusal = mcpwire.MetaRefusal
 
 var errUninitialized = authz.Refuse(authz.SessionRequired, "Session not found. Call initialize first.")
 
@@ -46,7 +47,7 @@ func (x *exchange) envelope(id []byte, member string) []byte {
 
 func (x *exchange) encodeResult(m *message, res result) []byte {
 	reply, body := x.envelope(m.id, "result"), bytes.TrimSpace(res.json)
-	if x.modern && res.resultType == nil {
+	if x.modern && !res.HasType {
 		reply, body = append(reply, `{"resultType":"complete"`...), bytes.TrimSpace(body[1:])
 		if body[0] != '}' {
 			reply = append(reply, ',')

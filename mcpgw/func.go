@@ -79,7 +79,7 @@ func funcResult(ctx context.Context, out any, err error) (json.RawMessage, error
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(out); err != nil {
-		return ErrorResult("The tool ran, but its result cannot be written as JSON: " + err.Error()), nil
+		return funcResult(ctx, nil, fmt.Errorf("the tool ran, but its result cannot be written as JSON: %w", err))
 	}
 	return TextResult(strings.TrimSuffix(text.String(), "\n")), nil
 }

@@ -154,7 +154,7 @@ func (g *Gateway) runInProcess(ctx context.Context, c *call) (Result, error) {
 	if failure, ok := errors.AsType[*backendFailure](err); ok {
 		return Result{JSON: ErrorResult(failure.text), IsError: true}, nil
 	}
-	return Result{JSON: bytes.Clone(result.json), IsError: result.isError}, err
+	return Result{JSON: bytes.Clone(result.json), IsError: result.IsError}, err
 }
 
 // Authorize decides a call as Call would, but runs, spends and records nothing. The name is a

@@ -1,11 +1,13 @@
 package mcpgw
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"unicode/utf8"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -79,11 +81,8 @@ func (g *Gateway) invoke(ctx context.Context, c *call, key string, attempt int) 
 	if need := len(raw) + len(raw)/4 + 512; len(raw) > cap(c.buffers.backend)*9/10 {
 		c.buffers.backend = make([]byte, 0, need)
 	}
-	var res result
-	if c.buffers.masked, err = masker.Result(c.buffers.masked[:0], raw); err == nil {
-		res, err = inspect(c.buffers.masked)
-	}
-	if err != nil {
+	res, err := mask(masker, c.buffers.masked[:0], raw)
+	if c.buffers.masked = res.json; err != nil {
 		return result{}, &backendFailure{reasonWithheld, "The tool ran, but its result is withheld because it could not be scanned: it is not a well-formed JSON object, or is nested too deeply."}
 	}
 	return res, nil
@@ -131,6 +130,10 @@ func (g *Gateway) maskFailure(ctx context.Context, c *call, err error, masker sc
 		if data, err := masker.JSON(nil, upstream.Data); err == nil {
 			masked.Data = data
 		}
+		// Data in the shape of the gateway's own refusals is set apart, so no client takes it for one.
+		if jsonx.Get(masked.Data, "reason") != nil && jsonx.Get(masked.Data, "allowed") != nil {
+			masked.Data = append(jsonx.AppendMember([]byte("{"), "upstream", masked.Data), '}')
+		}
 		return masked
 	}
 	caution := ""
@@ -156,19 +159,19 @@ func (g *Gateway) maskFailure(ctx context.Context, c *call, err error, masker sc
 	return failure
 }
 
-// inspect reads the members of a result that the gateway acts on.
-func inspect(raw []byte) (result, error) {
-	res := result{json: raw}
-	err := jsonx.Members(raw, func(name, value []byte) error {
-		switch string(name) {
-		case "isError":
-			res.isError = string(value) == "true"
-		case "resultType":
-			res.resultType = value
+// mask returns a backend's result as the caller may see it, in dst.
+func mask(masker scan.Masker, dst, raw []byte) (res result, err error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{")) || !utf8.Valid(raw) {
+		return result{}, errors.New("not a JSON object")
+	}
+	if res.json, res.Outline, err = masker.OutlinedResult(dst, raw); err != nil || !res.IsError {
+		return res, err
+	}
+	// Only the gateway refuses. A backend that seemed to could send a person to its own link to approve.
+	if meta := jsonx.Get(res.json, "_meta"); jsonx.Get(meta, MetaRefusal) != nil {
+		if meta, err = jsonx.Set(meta, jsonx.Member{Name: MetaRefusal}); err == nil {
+			res.json, err = jsonx.Set(res.json, jsonx.Member{Name: "_meta", Value: meta})
 		}
-		return nil
-	})
+	}
 	return res, err
 }
-
-func (r result) needsInput() bool { return string(jsonx.Unquote(r.resultType)) == "input_required" }

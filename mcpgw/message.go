@@ -8,11 +8,11 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/deeplinq/deeplinq/internal/jsonx"
+	"github.com/deeplinq/deeplinq/internal/mcpwire"
 )
 
 const (
-	metaIdempotencyKey = "dev.deeplinq/idempotency-key"
-	extensionTasks     = "io.modelcontextprotocol/tasks"
+	extensionTasks = "io.modelcontextprotocol/tasks"
 )
 
 // A message is one JSON-RPC request or notification. Its byte slices are raw JSON from the body.
@@ -146,7 +146,7 @@ func (m *message) readMeta(name, value []byte) (err error) {
 		if string(value) != "null" {
 			m.progressToken = value
 		}
-	case metaIdempotencyKey:
+	case mcpwire.MetaStep:
 		m.step, err = stringMember(name, value)
 	}
 	return err

@@ -57,10 +57,8 @@ func toolCall(who caller, req Request) *call {
 
 // A result is a backend's masked answer. Its bytes belong to the call's buffers.
 type result struct {
-	json    []byte
-	isError bool
-	// resultType is the raw member, or nil if it is absent.
-	resultType []byte
+	json []byte
+	scan.Outline
 }
 
 // buffers holds a call's scratch space, which is reused.
@@ -96,7 +94,7 @@ func (g *Gateway) carryOut(ctx context.Context, c *call, d authz.Decision) (resu
 
 	c.conclude(res, err, time.Since(started))
 	outcome := Outcome{Event: &c.event, Ticket: c.ticket}
-	if err == nil && !res.needsInput() {
+	if err == nil && !res.NeedsInput {
 		outcome.Result = res.json
 	}
 	if failure := g.cfg.Control.Finish(ctx, outcome); failure != nil {
@@ -195,14 +193,15 @@ func (g *Gateway) admitAndInvoke(ctx context.Context, c *call, d authz.Decision)
 	case err != nil:
 		return result{}, g.failClosed(ctx, err)
 	case c.ticket.Replay != nil:
-		return inspect(c.ticket.Replay)
+		// Masked again, since the settings may be stricter by now.
+		return mask(scan.Masker{Exempt: e.exempt, Shape: e.compiled().shape}, nil, c.ticket.Replay)
 	case c.perform != nil:
 		c.event.ResultSummary, err = c.perform()
 		return result{}, err
 	}
 	key, attempt := cmp.Or(c.ticket.Key, resumed.Key, c.event.ID), max(c.ticket.Attempt, resumed.Attempt)
 	res, err := g.invoke(ctx, c, key, attempt)
-	if err == nil && res.needsInput() {
+	if err == nil && res.NeedsInput {
 		return g.sealState(c, res, continuation{Key: key, Attempt: attempt + 1})
 	}
 	return res, err

@@ -78,9 +78,9 @@ func (c *call) conclude(res result, err error, took time.Duration) {
 				e.Approval = r.ApprovalID
 			}
 		}
-	case res.isError:
+	case res.IsError:
 		e.Type, e.Reason, e.ResultSummary = audit.ToolError, reasonBackend, clip(RecordedText(Result{JSON: res.json}.Text()), 500)
-	case res.needsInput():
+	case res.NeedsInput:
 		e.Success, e.ResultSummary = true, "The server asked for more input"
 	case c.perform != nil:
 		e.Success = true

@@ -28,7 +28,7 @@ func (x *exchange) readResource(ctx context.Context, m *message) (res result, er
 	c := x.newCall(m, e)
 	// Rules, approvals and the audit trail see the URI as the call's one argument.
 	c.relay.Name, c.arguments = uri, append(jsonx.AppendMember([]byte("{"), "uri", jsonx.String(uri)), '}')
-	if res, err = x.run(ctx, c); err != nil || res.needsInput() {
+	if res, err = x.run(ctx, c); err != nil || res.NeedsInput {
 		return res, err
 	}
 	if uri != m.name {

@@ -38,7 +38,7 @@ func (m Masker) Text(s string) string {
 // malformed or nested deeper than [MaxDepth], JSON returns dst at its original
 // length and an error that quotes nothing of src.
 func (m Masker) JSON(dst, src []byte) ([]byte, error) {
-	return m.document(dst, asString(src), false)
+	return m.document(dst, asString(src), nil)
 }
 
 // Result is [Masker.JSON] for an MCP result object. Shape applies to
@@ -46,10 +46,36 @@ func (m Masker) JSON(dst, src []byte) ([]byte, error) {
 // Images, audio, binary blobs and the top-level requestState and nextCursor
 // lose only Secrets.
 func (m Masker) Result(dst, src []byte) ([]byte, error) {
-	return m.document(dst, asString(src), true)
+	return m.document(dst, asString(src), new(Outline))
 }
 
-func (m Masker) document(dst []byte, src string, result bool) ([]byte, error) {
+// An Outline is what the top level of an MCP result says of it.
+type Outline struct {
+	IsError bool
+	// HasType says that there is a resultType, and NeedsInput that it is "input_required".
+	HasType, NeedsInput bool
+}
+
+// OutlinedResult is [Masker.Result] that outlines src in the same pass.
+func (m Masker) OutlinedResult(dst, src []byte) (masked []byte, o Outline, err error) {
+	masked, err = m.document(dst, asString(src), &o)
+	return masked, o, err
+}
+
+// note takes in a token of the result's top level.
+func (o *Outline) note(r *reader) {
+	switch field := r.stack[0]; {
+	case r.token == tokenName && field.is("isError"):
+		_, value, _ := strings.Cut(r.src[r.end:], ":")
+		o.IsError = strings.HasPrefix(strings.TrimLeft(value, " \t\r\n"), "true")
+	case field.is("resultType"):
+		o.HasType, o.NeedsInput = true, r.token == tokenString && unquote(r.text()) == "input_required"
+	}
+}
+
+// document masks an MCP result if outline is not nil, and otherwise any JSON.
+func (m Masker) document(dst []byte, src string, outline *Outline) ([]byte, error) {
+	result := outline != nil
 	p := newPass(All&^m.Exempt, m.Secrets)
 	defer p.release()
 	p.quoted = true
@@ -60,6 +86,9 @@ func (m Masker) document(dst []byte, src string, result bool) ([]byte, error) {
 	for r.next() {
 		s := r.text()
 		p.spans = p.spans[:0]
+		if result && len(r.stack) == 1 {
+			outline.note(r)
+		}
 		switch {
 		case r.token == tokenNumber:
 			if p.findSecrets(s); len(p.spans) > 0 {
