@@ -76,7 +76,7 @@ func (x *exchange) callAfterDecision(ctx context.Context, m *message, held *auth
 		return result{}, x.failClosed(ctx, err)
 	}
 	// The grant may have been revoked during the wait.
-	if x.who, err = x.resolve(ctx, x.who.token); err != nil {
+	if x.who, err = x.resolveAtEndpoint(ctx, x.who.token); err != nil {
 		return result{}, err
 	}
 	c, err := x.newToolCall(ctx, m)

@@ -38,6 +38,8 @@ type Config struct {
 	MaxResult int
 	// Origins lists the web origins, beside loopback ones, whose pages may call the MCP endpoint.
 	Origins []string
+	// ResourceMetadata, if not empty, is the URL at which a refused client learns where to sign in.
+	ResourceMetadata string
 	// ReconnectURL, if not nil, returns where a user renews a dead connection.
 	ReconnectURL func(connection string) string
 	// Version is what the MCP endpoint reports as its own.
@@ -80,7 +82,16 @@ type caller struct {
 	tools     *Toolset
 }
 
+// resolve is for every way in but the MCP endpoint, which alone takes a signed-in client's token.
 func (g *Gateway) resolve(ctx context.Context, token string) (caller, error) {
+	who, err := g.resolveAtEndpoint(ctx, token)
+	if err == nil && who.authority.Resource != "" {
+		return caller{}, authz.Errorf(authz.ErrUnauthenticated, "This token belongs to an MCP client, and works only at %s", who.authority.Resource)
+	}
+	return who, err
+}
+
+func (g *Gateway) resolveAtEndpoint(ctx context.Context, token string) (caller, error) {
 	authority, tools, err := g.cfg.Control.Resolve(ctx, token)
 	return caller{token, authority, tools}, g.failClosed(ctx, err)
 }

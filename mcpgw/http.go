@@ -34,9 +34,10 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if httpx.RefuseOrigin(w, r, g.cfg.Origins) || shareWithOrigin(w, r) {
 		return
 	}
-	who, err := g.resolve(r.Context(), httpx.Bearer(r.Header))
+	who, err := g.resolveAtEndpoint(r.Context(), httpx.Bearer(r.Header))
 	if errors.Is(err, authz.ErrUnauthenticated) {
-		httpx.Unauthorized(w, r, err)
+		w.Header().Set("WWW-Authenticate", httpx.SignInChallenge(r.Header, g.cfg.ResourceMetadata))
+		httpx.Error(w, http.StatusUnauthorized, err.Error())
 		return
 	}
 	if r.Method != http.MethodPost {
@@ -44,7 +45,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpx.Error(w, http.StatusMethodNotAllowed, "The MCP endpoint takes POST only; it opens no stream of its own")
 		return
 	}
-	x := exchange{Gateway: g, r: r, who: who, version: r.Header.Get(mcp.HeaderProtocolVersion), buffers: newBuffers(), out: newReplyWriter(w, r)}
+	x := exchange{Gateway: g, r: r, who: who, version: r.Header.Get(mcp.HeaderProtocolVersion), buffers: newBuffers(), out: newReplyWriter(w, r, g.cfg.ResourceMetadata)}
 	defer x.buffers.release()
 	if x.version != "" {
 		x.dialect, x.modern = portable, x.version == mcp.ProtocolVersion20260728
@@ -157,7 +158,7 @@ func (x *exchange) answer(raw []byte) (status int, reply []byte) {
 	// The token is judged as of now: a body can arrive long after its headers, and a batch's item
 	// long after the one before.
 	var err error
-	x.who, err = x.resolve(x.r.Context(), x.who.token)
+	x.who, err = x.resolveAtEndpoint(x.r.Context(), x.who.token)
 	if m.id == nil {
 		if m.method == "notifications/cancelled" && err == nil {
 			x.inFlight.cancel(x.who.authority.Session, jsonx.Get(m.rest, "requestId"))

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/deeplinq/deeplinq/authz"
@@ -82,7 +82,8 @@ func (g *Gateway) invoke(ctx context.Context, c *call, key string, attempt int) 
 		c.buffers.backend = make([]byte, 0, need)
 	}
 	res, err := mask(masker, c.buffers.masked[:0], raw)
-	if c.buffers.masked = res.json; err != nil {
+	// The client for external servers has already refused duplicate names and invalid UTF-8.
+	if c.buffers.masked = res.json; err != nil || e.source.External == nil && !jsontext.Value(raw).IsValid() {
 		return result{}, &backendFailure{reasonWithheld, "The tool ran, but its result is withheld because it could not be scanned: it is not a well-formed JSON object, or is nested too deeply."}
 	}
 	return res, nil
@@ -161,7 +162,7 @@ func (g *Gateway) maskFailure(ctx context.Context, c *call, err error, masker sc
 
 // mask returns a backend's result as the caller may see it, in dst.
 func mask(masker scan.Masker, dst, raw []byte) (res result, err error) {
-	if !bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{")) || !utf8.Valid(raw) {
+	if !bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{")) {
 		return result{}, errors.New("not a JSON object")
 	}
 	if res.json, res.Outline, err = masker.OutlinedResult(dst, raw); err != nil || !res.IsError {

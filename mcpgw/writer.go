@@ -14,6 +14,8 @@ import (
 type replyWriter struct {
 	w http.ResponseWriter
 	r *http.Request
+	// metadata is for the challenge of a 401.
+	metadata string
 	// canStream and mustStream come from the Accept header.
 	canStream, mustStream bool
 	batch                 bool
@@ -22,7 +24,7 @@ type replyWriter struct {
 
 var jsonContentType = []string{"application/json"}
 
-func newReplyWriter(w http.ResponseWriter, r *http.Request) replyWriter {
+func newReplyWriter(w http.ResponseWriter, r *http.Request, metadata string) replyWriter {
 	var takesJSON, takesStream bool
 	for item := range strings.SplitSeq(strings.ToLower(strings.Join(r.Header["Accept"], ",")), ",") {
 		mediaType, params, _ := strings.Cut(item, ";")
@@ -36,7 +38,7 @@ func newReplyWriter(w http.ResponseWriter, r *http.Request) replyWriter {
 			takesStream = true
 		}
 	}
-	return replyWriter{w: w, r: r, canStream: takesStream, mustStream: takesStream && !takesJSON}
+	return replyWriter{w: w, r: r, metadata: metadata, canStream: takesStream, mustStream: takesStream && !takesJSON}
 }
 
 // send writes the whole answer to a request that is not a batch.
@@ -47,7 +49,7 @@ func (o *replyWriter) send(status int, reply []byte) {
 	}
 	h := o.w.Header()
 	if status == http.StatusUnauthorized {
-		h.Set("WWW-Authenticate", httpx.Challenge(o.r.Header))
+		h.Set("WWW-Authenticate", httpx.SignInChallenge(o.r.Header, o.metadata))
 	}
 	if reply != nil {
 		h["Content-Type"], h["Content-Length"] = jsonContentType, []string{strconv.Itoa(len(reply))}

@@ -77,7 +77,7 @@ func (p *Plane) Ready(ctx context.Context) error {
 
 // Resolve implements [mcpgw.ControlPlane].
 func (p *Plane) Resolve(ctx context.Context, token string) (*authz.Authority, *mcpgw.Toolset, error) {
-	session, err := p.cfg.Grants.Resolve(ctx, token)
+	session, err := p.cfg.Grants.ResolveForGateway(ctx, token)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -105,8 +105,12 @@ func (p *Plane) SaveHandshake(ctx context.Context, a *authz.Authority, h mcpgw.H
 	if known, err := p.Handshake(ctx, a); err != nil || known != nil && *known == h {
 		return err
 	}
+	until := a.ExpiresAt
+	if a.Resource != "" {
+		until = until.AddDate(1, 0, 0) // a client's session goes on when it refreshes its token
+	}
 	return p.cfg.Audit.Update(ctx, func(tx *store.Txn) error {
-		p.handshakes.Overwrite(tx, &handshake{Handshake: h, Session: a.Session, ExpiresAt: a.ExpiresAt})
+		p.handshakes.Overwrite(tx, &handshake{Handshake: h, Session: a.Session, ExpiresAt: until})
 		return nil
 	})
 }
