@@ -16,6 +16,10 @@ import (
 	"github.com/deeplinq/deeplinq/internal/jsonx"
 )
 
+// StartSummary marks the audit event that stands for a call until it finishes. Readers of the trail
+// know by it that the event may yet be replaced.
+const StartSummary = "Started, and not known to have finished"
+
 // Deeplinq's members of _meta.
 const (
 	// MetaStep names a step, in a call.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/authz"
+	"github.com/deeplinq/deeplinq/internal/mcpwire"
 	"github.com/deeplinq/deeplinq/mcpgw"
 	"github.com/deeplinq/deeplinq/mcpgw/approval"
 	"github.com/deeplinq/deeplinq/store"
@@ -118,7 +119,7 @@ func spend(b authz.Budget, now time.Time) store.Spend {
 
 // appendStart adds the record that stands for a call until it finishes, and for good if it never does.
 func appendStart(tx *store.Txn, e audit.Event, approvalID string, until time.Time) error {
-	e.Reason, e.ResultSummary, e.Approval = authz.OutcomeUnknown, "Started, and not known to have finished", approvalID
+	e.Reason, e.ResultSummary, e.Approval = authz.OutcomeUnknown, mcpwire.StartSummary, approvalID
 	start, err := e.Encode()
 	start.PendingUntil = until
 	tx.Append(start)
