@@ -17,6 +17,7 @@ import (
 	"github.com/deeplinq/deeplinq/delegation/account"
 	"github.com/deeplinq/deeplinq/delegation/attest"
 	"github.com/deeplinq/deeplinq/delegation/ephemeral"
+	"github.com/deeplinq/deeplinq/delegation/oauth"
 	"github.com/deeplinq/deeplinq/delegation/sso"
 	"github.com/deeplinq/deeplinq/internal/api"
 	"github.com/deeplinq/deeplinq/internal/console"
@@ -203,7 +204,18 @@ func (e *Engine) openGateway(cfg Config, root vault.Secret, guard *egress.Guard)
 		DB: p.DB, Audit: p.Audit, Root: root, Grants: p.Grants, Connections: p.Connections, Approvals: p.Approvals, Secrets: p.Secrets,
 		ReconnectURL: reconnectURL,
 	})
+	var resourceMetadata string
+	if cfg.PublicURL != "" {
+		p.OAuth = oauth.New(oauth.Config{
+			DB: p.DB, Audit: p.Audit, Root: root, Grants: p.Grants, Egress: guard.Client(), PublicURL: cfg.PublicURL, GatewayURL: cfg.GatewayURL,
+		})
+		if resource, ok := p.OAuth.Gateway(); ok {
+			resourceMetadata = resource.MetadataURL()
+		}
+	}
 	p.Gateway = mcpgw.New(mcpgw.Config{
+		ResourceMetadata: resourceMetadata,
+
 		Control: p.Control, State: root.Box("request-state"), Policy: cfg.Policy, Timeout: cfg.CallTimeout, MaxResult: cfg.MaxResult,
 		Egress: guard.Client().Transport, Origins: cfg.AllowOrigins, ReconnectURL: reconnectURL, Version: Version, Now: cfg.Now, Logger: cfg.Logger,
 	})
@@ -263,6 +275,9 @@ func (e *Engine) Grants() *delegation.Service { return e.parts.Grants }
 
 // Keys returns the keys that sign tokens.
 func (e *Engine) Keys() *delegation.Keys { return e.parts.Keys }
+
+// OAuth returns the server through which people sign MCP clients in, or nil without a public URL.
+func (e *Engine) OAuth() *oauth.Server { return e.parts.OAuth }
 
 // Secrets returns the named secrets that the HTTP proxy injects.
 func (e *Engine) Secrets() *secrets.Service { return e.parts.Secrets }

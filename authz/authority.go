@@ -16,6 +16,8 @@ type Authority struct {
 	ExpiresAt time.Time
 	// Ended, if not nil, is why the token can do nothing at all.
 	Ended *Decision
+	// Resource, for a signed-in MCP client, is the only endpoint at which its token works.
+	Resource string
 
 	// Root is the user's delegation, if the token descends from one. Where it names a
 	// permission, it alone decides.

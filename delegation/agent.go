@@ -42,6 +42,8 @@ type Agent struct {
 	Owner       string `json:"owner"`
 	Name        string `json:"name"`
 	Description string `json:"description"`
+	// Client is the OAuth client id of an agent that stands for a signed-in MCP client.
+	Client string `json:"client,omitempty"`
 	// PublicKey is nil for an agent whose tokens an embedding program issues.
 	PublicKey ed25519.PublicKey `json:"public_key,omitempty"`
 	Status    Status            `json:"status"`
@@ -219,6 +221,9 @@ func (s *Service) UpdateAgent(ctx context.Context, by authz.Actor, id string, pa
 			a.Generation++
 		}
 		if patch.Owner != nil && authz.UserID(*patch.Owner) != a.Owner {
+			if a.Client != "" {
+				return errClientAgent
+			}
 			a.Owner = authz.UserID(*patch.Owner)
 			a.Generation++
 			return by.RequireAdmin()
@@ -235,6 +240,9 @@ func (s *Service) RotateKey(ctx context.Context, by authz.Actor, id, publicKey s
 		return err
 	}
 	_, err = s.changeAgent(ctx, by, id, audit.Change{Type: "agent_key_rotated"}, func(a *Agent) error {
+		if a.Client != "" {
+			return errClientAgent
+		}
 		if key.Equal(a.PublicKey) {
 			return authz.Errorf(authz.ErrConflict, "This is already the agent's key")
 		}

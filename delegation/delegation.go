@@ -58,6 +58,7 @@ type Service struct {
 	policies   *store.Table[Policy]
 
 	expiringKeys *store.Table[expiringKey]
+	signOuts     *store.Table[signOut]
 
 	agentCache    *store.Cache[*Agent]
 	grantCache    *store.Cache[*compiledGrant]
@@ -77,6 +78,7 @@ func New(cfg Config) *Service {
 		policies:   store.NewTable(cfg.DB, policySchema),
 
 		expiringKeys: store.NewTable(cfg.DB, expiringKeySchema),
+		signOuts:     store.NewTable(cfg.DB, signOutSchema),
 	}
 	s.agentCache = store.NewCache(cacheSize, s.agents.Get)
 	s.grantCache = store.NewCache(cacheSize, s.loadGrant)

@@ -87,6 +87,9 @@ func (s *Service) create(ctx context.Context, by authz.Actor, g *grantRecord, fi
 		if err != nil {
 			return audit.Change{}, err
 		}
+		if a.Client != "" {
+			return audit.Change{}, errClientAgent
+		}
 		if err := fill(g, a); err != nil {
 			return audit.Change{}, err
 		}
@@ -148,6 +151,9 @@ func (s *Service) offers(ctx context.Context, by authz.Actor) (*authz.Offers, er
 func (s *Service) checkGrantee(ctx context.Context, by authz.Actor, a *Agent) error {
 	if a.Owner == "" || a.Owner == by.User {
 		return nil
+	}
+	if a.Client != "" {
+		return errClientAgent
 	}
 	owner, err := s.cfg.Directory.Member(ctx, a.Org, a.Owner)
 	if err == nil && !owner.Admin {

@@ -24,12 +24,25 @@ type Session struct {
 // [authz.ErrUnauthenticated]. One that was revoked still resolves, with Ended set, so that its
 // use can be recorded. If the view of the store is stale, the error is [authz.ErrUnavailable].
 func (s *Service) Resolve(ctx context.Context, token string) (*Session, error) {
+	return s.resolveAt(ctx, token, "")
+}
+
+// ResolveForGateway is Resolve, but also takes the token of a client that signed in to the gateway.
+// The caller must keep a session that has a Resource to the MCP endpoint.
+func (s *Service) ResolveForGateway(ctx context.Context, token string) (*Session, error) {
+	return s.resolveAt(ctx, token, s.cfg.GatewayURL)
+}
+
+func (s *Service) resolveAt(ctx context.Context, token, resource string) (*Session, error) {
 	if err := s.cfg.DB.Fresh(ctx); err != nil {
 		return nil, fmt.Errorf("%w: %w", authz.ErrUnavailable, err)
 	}
 	session, err := s.sessionCache.Get(ctx, token)
 	if err != nil {
 		return nil, err
+	}
+	if session.Resource != "" && session.Resource != resource {
+		return nil, errElsewhere
 	}
 	if passed(session.ExpiresAt, s.cfg.DB.Now()) {
 		return nil, errTokenExpired
@@ -40,6 +53,9 @@ func (s *Service) Resolve(ctx context.Context, token string) (*Session, error) {
 func (s *Service) loadSession(ctx context.Context, token string) (*Session, error) {
 	var claims tokenClaims
 	until, err := s.cfg.Keys.Verify(ctx, token, gatewayAudience, 0, &claims)
+	if claims.Type == clientToken {
+		return s.Clients().load(ctx, token)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +158,7 @@ func (s *Service) addRoots(ctx context.Context, session *Session, root *compiled
 	session.UsesStanding = live && (standingID == anyStanding || standingID == standing.ID)
 	switch {
 	case session.UsesStanding:
-		session.Delegation, session.depth = standing.ID, 1
+		session.Delegation, session.depth, session.ExpiresAt = standing.ID, 1, standing.ExpiresAt
 	case standingID != "" && (standingID != anyStanding || root == nil):
 		session.end(&authz.Hop{Grant: authz.Grant{ID: "the standing grant", Agent: agent.ID}}, 1, authz.Revoked)
 	}

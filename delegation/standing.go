@@ -82,7 +82,9 @@ func (s *Service) succeed(ctx context.Context, tx *store.Txn, g *grantRecord, a 
 		s.grants.Put(tx, old)
 		return "created", nil //nolint:nilerr // the reason that it ended is no failure
 	}
-	g.ID, g.CreatedAt = old.ID, old.CreatedAt
+	g.ID, g.CreatedAt, g.Resource = old.ID, old.CreatedAt, old.Resource
+	// A client's grant keeps the lifetime that its user consented to.
+	g.ExpiresAt, g.Constraints.ExpiresInHours, g.Constraints.UntilRevoked = old.ExpiresAt, old.Constraints.ExpiresInHours, old.Constraints.UntilRevoked
 	return "replaced", nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/deeplinq/deeplinq/delegation/account"
 	"github.com/deeplinq/deeplinq/delegation/attest"
 	"github.com/deeplinq/deeplinq/delegation/ephemeral"
+	"github.com/deeplinq/deeplinq/delegation/oauth"
 	"github.com/deeplinq/deeplinq/delegation/sso"
 	"github.com/deeplinq/deeplinq/internal/httpx"
 	"github.com/deeplinq/deeplinq/mcpgw"
@@ -48,6 +49,8 @@ type Config struct {
 	Gateway     *mcpgw.Gateway
 	Secrets     *secrets.Service
 	Credentials *ephemeral.Service
+	// OAuth is nil for an engine with no public URL.
+	OAuth *oauth.Server
 	// Shares is nil unless secrets are split.
 	Shares *secrets.Shares
 
@@ -82,6 +85,7 @@ func New(cfg Config) http.Handler {
 	s.approvalRoutes()
 	s.auditRoutes()
 	s.secretRoutes()
+	s.authServerRoutes(mux)
 	mux.HandleFunc("/mcp", s.readOnlyMCP())
 	return mux
 }

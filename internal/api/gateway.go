@@ -35,6 +35,7 @@ func NewGateway(cfg Config) http.Handler {
 	config.Info.Title = "Deeplinq gateway"
 	s := &server{Config: cfg, api: humago.New(mux, config)}
 	s.probeRoutes("Deeplinq Gateway", "control_plane")
+	s.gatewayDiscoveryRoutes(mux)
 	if s.Shares != nil {
 		s.shareRoutes()
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/deeplinq/deeplinq/mcpgw/scan"
 )
 
-// readOnlyMCP serves some of the GET routes as MCP tools, for a user's token.
+// readOnlyMCP serves some of the GET routes as MCP tools, for a user or a client of theirs.
 func (s *server) readOnlyMCP() http.HandlerFunc {
 	tools := mcpserver.NewMCPServer("Deeplinq control plane", s.Version, mcpserver.WithToolCapabilities(false), mcpserver.WithRecovery())
 	tools.AddTools(
@@ -34,10 +34,11 @@ func (s *server) readOnlyMCP() http.HandlerFunc {
 		if httpx.RefuseOrigin(w, r, s.Origins) {
 			return
 		}
-		c, err := s.authenticate(w, r, userToken)
-		if err != nil {
-			s.problemFor(w, r, err).write(w)
-		} else if p := checkBody(w, r); p != nil {
+		c := s.authenticateReader(w, r)
+		if c == nil {
+			return
+		}
+		if p := checkBody(w, r); p != nil {
 			p.write(w)
 		} else {
 			transport.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, c)))
@@ -57,8 +58,12 @@ func readTool[In, Out any](s *server, name, description string, handle func(cont
 		var in In
 		var out Out
 		err := bind(reflect.ValueOf(&in).Elem(), parameters, req.GetArguments())
+		c := ctx.Value(callerKey{}).(*caller)
+		if err == nil && c.session != nil {
+			err = s.Grants.Clients().RecordRead(ctx, c.session, name)
+		}
 		if err == nil {
-			out, err = handle(ctx, ctx.Value(callerKey{}).(*caller), &in)
+			out, err = handle(ctx, c, &in)
 		}
 		if err != nil {
 			return mcp.NewToolResultError(s.describe(ctx, err)), nil

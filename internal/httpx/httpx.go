@@ -36,6 +36,18 @@ func Challenge(h http.Header) string {
 	return `Bearer error="invalid_token"`
 }
 
+// SignInChallenge is Challenge for an MCP endpoint. It names the endpoint's metadata (RFC 9728), if
+// there is any, from which a client learns where to sign in.
+func SignInChallenge(h http.Header, metadataURL string) string {
+	switch {
+	case metadataURL == "":
+		return Challenge(h)
+	case Bearer(h) == "":
+		return `Bearer resource_metadata="` + metadataURL + `"`
+	}
+	return Challenge(h) + `, resource_metadata="` + metadataURL + `"`
+}
+
 // Unauthorized writes a 401.
 func Unauthorized(w http.ResponseWriter, r *http.Request, cause error) {
 	w.Header().Set("WWW-Authenticate", Challenge(r.Header))

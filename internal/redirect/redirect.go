@@ -47,7 +47,7 @@ func (l List) Check(parameter, raw string) (string, error) {
 		u.User == nil && !strings.Contains(u.Path, `\`) && !slices.Contains(strings.Split(u.Path, "/"), "..") {
 		u = l.places[0].ResolveReference(u)
 		for _, place := range l.places {
-			if origin(u) == origin(place) && strings.HasPrefix(u.EscapedPath()+"/", strings.TrimSuffix(place.EscapedPath(), "/")+"/") {
+			if Origin(u) == Origin(place) && strings.HasPrefix(u.EscapedPath()+"/", strings.TrimSuffix(place.EscapedPath(), "/")+"/") {
 				return u.String(), nil
 			}
 		}
@@ -55,7 +55,8 @@ func (l List) Check(parameter, raw string) (string, error) {
 	return "", fmt.Errorf("%s must be on this server's own origin, or on the operator's list of allowed redirects", parameter)
 }
 
-func origin(u *url.URL) string {
+// Origin returns a web URL's origin, in one spelling.
+func Origin(u *url.URL) string {
 	defaultPort := ":443"
 	if u.Scheme == "http" {
 		defaultPort = ":80"
