@@ -18,8 +18,8 @@ type Location struct {
 	// escaped is the path as it is sent, and segments what a server that follows the standard reads.
 	escaped  string
 	segments []string
-	// loose is what the laxest server could read: fully unescaped, in lower case, with backslashes
-	// as slashes and without ;parameters.
+	// loose is what the laxest server could read: fully unescaped, in one case, with backslashes
+	// as slashes, and each segment cut at a ; ? or #.
 	loose []string
 }
 
@@ -37,7 +37,7 @@ func ParseLocation(raw string) (Location, error) {
 	l := Location{scheme: u.Scheme, host: strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")}
 	if ip := net.ParseIP(l.host); ip != nil {
 		l.host = ip.String()
-	} else if !isSegment(l.host) {
+	} else if !isSegment(l.host) || slices.Contains(strings.Split(l.host, "."), "") {
 		return Location{}, errors.New("the host must be one address or ASCII name, with no wildcard")
 	}
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), l.defaultPort()), 10, 16)
@@ -71,8 +71,14 @@ func (l *Location) setPath(escaped string) error {
 		if !ok || !isPrintable(decoded) {
 			return errors.New("the path has control characters, invalid UTF-8 or too many layers of escapes")
 		}
-		for _, piece := range strings.FieldsFunc(strings.ToLower(decoded), isSlash) {
-			piece, _, _ = strings.Cut(piece, ";")
+		// Servers that drop parameters before they unescape, and after, would see different segments.
+		if _, parameters, _ := strings.Cut(decoded, ";"); strings.ContainsFunc(parameters, isSlash) {
+			return errors.New("the path has an escaped slash after a semicolon, which servers read in different ways")
+		}
+		for _, piece := range strings.FieldsFunc(strings.ToLower(strings.ToUpper(decoded)), isSlash) {
+			if end := strings.IndexAny(piece, ";?#"); end >= 0 {
+				piece = piece[:end]
+			}
 			if piece = strings.TrimSpace(piece); piece == "." || piece == ".." {
 				return ErrDotSegment
 			} else if piece != "" {

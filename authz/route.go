@@ -69,8 +69,11 @@ func (a *Authority) Route(method string, to Location, secret string) (d Decision
 	}
 	var allowed *Rule
 	for _, rules := range a.Rules {
-		if all := rules.everything.all.stricter; all != nil && all.Effect == Deny {
-			return refuse(all.Name, ""), ""
+		// A deny that covers the permission wins here too, but allow rules are a ceiling only on tools.
+		uncapped := *rules
+		uncapped.ceiling = false
+		if v := uncapped.verdict(p.split()); v.Effect == Deny {
+			return refuse(v.Rule, ""), ""
 		}
 		for _, r := range rules.routes[to.host] {
 			switch {
