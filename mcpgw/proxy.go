@@ -36,7 +36,11 @@ const (
 // the reply, which then streams, neither capped nor masked but with any echo of the secret removed.
 func (g *Gateway) Proxy() http.Handler {
 	template := httputil.ReverseProxy{
-		Rewrite:      func(r *httputil.ProxyRequest) { stripRequest(r.Out.Header, httpx.Bearer(r.In.Header)) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			stripRequest(r.Out.Header, httpx.Bearer(r.In.Header))
+			// Out has lost any parameter with a semicolon or a stray percent sign, which may be a filter.
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
+		},
 		ErrorHandler: refuseHTTP,
 		ErrorLog:     slog.NewLogLogger(g.cfg.Logger.Handler(), slog.LevelDebug),
 		BufferPool:   &copyBuffers{sync.Pool{New: func() any { return new([copyBufferSize]byte) }}},
@@ -48,7 +52,12 @@ func (g *Gateway) Proxy() http.Handler {
 			return
 		}
 		// Without this, HTTP/1 closes the request's body once the reply starts, and cuts replies short.
-		_ = http.NewResponseController(w).EnableFullDuplex() // other protocols need no such thing
+		connection := http.NewResponseController(w)
+		_ = connection.EnableFullDuplex() // other protocols need no such thing
+		if r.ContentLength != 0 {
+			// An upload may outlast a server's usual limit. The end of the body lifts the deadline.
+			_ = connection.SetReadDeadline(time.Now().Add(g.cfg.Timeout)) // without support, that limit stays
+		}
 		ctx, cancel := context.WithCancelCause(r.Context())
 		defer cancel(nil)
 		proxy := template
@@ -78,6 +87,9 @@ func (p *proxyCall) RoundTrip(out *http.Request) (*http.Response, error) {
 	p.to, malformed = authz.ParseLocation(target)
 	if _, err := authz.ParseLocation(base); err != nil && !errors.Is(err, authz.ErrDotSegment) {
 		return nil, authz.Errorf(authz.ErrMalformed, "%s: %v", HeaderTarget, err)
+	}
+	if strings.Contains(target+"?"+out.URL.RawQuery, p.who.token) {
+		return nil, authz.Errorf(authz.ErrMalformed, "The URL holds your own token, which must not reach the target. Send it only in Authorization")
 	}
 	if malformed == nil {
 		target = p.to.String()
@@ -133,11 +145,11 @@ func (p *proxyCall) send(out *http.Request) (summary string, err error) {
 		return "", err
 	}
 	out.URL.RawQuery, out.Host = query, ""
-	value, err := p.inject(out.Header)
+	credential, err := p.inject(out.Header)
 	if err != nil {
 		return "", err
 	}
-	masker := scan.Masker{Exempt: scan.All, Secrets: []string{value}}
+	masker := scan.Masker{Exempt: scan.All, Secrets: []string{credential}}
 
 	// The timeout is on the start of the reply, which may then stream for as long as it likes.
 	timer := time.AfterFunc(p.cfg.Timeout, func() { p.cancel(context.DeadlineExceeded) })
@@ -153,12 +165,14 @@ func (p *proxyCall) send(out *http.Request) (summary string, err error) {
 	case err != nil:
 		return "", &backendFailure{authz.OutcomeUnknown, "The target did not answer: " + masker.Text(err.Error())}
 	}
-	p.reply, err = cleanReply(reply, value, masker)
-	return "HTTP " + strconv.Itoa(reply.StatusCode), err
+	// A copy, since trailers arrive on the original, too late to be checked.
+	p.reply = new(*reply)
+	return "HTTP " + strconv.Itoa(reply.StatusCode), cleanReply(p.reply, credential, masker)
 }
 
 // inject puts the named secret in the request, if the request is going where the secret belongs.
-func (p *proxyCall) inject(h http.Header) (value string, err error) {
+// It returns what the reply must not echo.
+func (p *proxyCall) inject(h http.Header) (credential string, err error) {
 	if p.secret == "" {
 		return "", nil
 	}
@@ -171,16 +185,21 @@ func (p *proxyCall) inject(h http.Header) (value string, err error) {
 	if home, err := authz.ParseLocation(secret.TargetBaseURL); err != nil || !home.Contains(p.to) {
 		return "", authz.Refuse(authz.SecretNotBound, "There is no secret of this name whose target_base_url covers this URL")
 	}
-	value = strings.TrimSpace(secret.Value)
+	value := strings.TrimSpace(secret.Value)
 	if secret.Header == "" {
 		h.Set("Authorization", "Bearer "+value)
 	} else {
 		h.Set(secret.Header, value)
 	}
-	// An echo could not be found in a compressed reply, or in one that is fetched in pieces.
+	// An echo could not be found in a reply that is compressed, in UTF-16 or fetched in pieces.
+	h.Del("Accept-Charset")
 	h.Del("Range")
 	h.Del("If-Range")
 	h.Set("Accept-Encoding", "identity")
+	// A value such as "Token abc" has its own scheme, and a target would quote only what follows.
+	if words := strings.Fields(value); len(words) == 2 && strings.EqualFold(cmp.Or(secret.Header, "Authorization"), "Authorization") {
+		return words[1], nil
+	}
 	return cmp.Or(value, secret.Value), nil
 }
 

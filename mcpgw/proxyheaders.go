@@ -26,36 +26,32 @@ func stripRequest(h http.Header, token string) {
 	}
 }
 
-// cleanReply returns the reply as the agent may see it: with no echo of secret, if there is one.
-// On an error it has closed the body.
-func cleanReply(reply *http.Response, secret string, masker scan.Masker) (*http.Response, error) {
+// cleanReply makes the reply fit for the agent to see: with no echo of secret, if there is one.
+func cleanReply(reply *http.Response, secret string, masker scan.Masker) error {
 	encoded := slices.ContainsFunc(reply.Header.Values("Content-Encoding"), func(v string) bool { return !strings.EqualFold(v, "identity") })
 	if reply.StatusCode == http.StatusSwitchingProtocols || secret != "" && (encoded || reply.StatusCode == http.StatusPartialContent) {
-		reply.Body.Close()
-		return nil, &backendFailure{reasonWithheld, "The target's reply is withheld: it is compressed, partial or in another protocol, so it cannot be checked for the secret"}
+		return &backendFailure{reasonWithheld, "The target's reply is withheld: it is compressed, partial or in another protocol, so it cannot be checked for the secret"}
 	}
-	// The copy has no trailers, which arrive on the original too late to be checked.
-	clean := *reply
-	clean.Trailer = nil
+	reply.Trailer = nil
 	// A cookie would be set on the gateway's own host, and may be a credential of its own.
-	clean.Header.Del("Set-Cookie")
+	reply.Header.Del("Set-Cookie")
 	if secret == "" {
-		return &clean, nil
+		return nil
 	}
-	for name, values := range clean.Header {
+	for name, values := range reply.Header {
 		if strings.Contains(strings.ToLower(name), strings.ToLower(secret)) {
-			delete(clean.Header, name)
+			delete(reply.Header, name)
 		}
 		for i, value := range values {
 			values[i] = masker.Text(value)
 		}
 	}
-	if clean.Body != http.NoBody {
-		clean.Header.Del("Content-Length")
-		clean.Body = struct {
+	if reply.Body != http.NoBody {
+		reply.Header.Del("Content-Length")
+		reply.Body = struct {
 			io.Reader
 			io.Closer
 		}{scan.WithoutSecret(reply.Body, secret), reply.Body}
 	}
-	return &clean, nil
+	return nil
 }

@@ -5,15 +5,20 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,6 +29,8 @@ import (
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/internal/harness"
 	"github.com/deeplinq/deeplinq/mcpgw"
+	"github.com/deeplinq/deeplinq/store"
+	"github.com/deeplinq/deeplinq/store/sqlite"
 	"github.com/deeplinq/deeplinq/vault/split"
 )
 
@@ -96,15 +103,15 @@ func TestProxyInjectsTheSecretAndKeepsTheRecord(t *testing.T) {
 		w.WriteHeader(http.StatusCreated)
 		_, _ = io.Copy(w, r.Body)
 	})
-	r := p.Do("POST", p.Gateway+"/proxy//chat/a%2Fb/?q=a%20b&n=1", p.token, `{"to":"ann@example.com"}`,
+	r := p.Do("POST", p.Gateway+"/proxy//chat/a%2Fb/?q=a%20b&n=1;2", p.token, `{"to":"ann@example.com"}`,
 		mcpgw.HeaderTarget, p.target+"/v1/", mcpgw.HeaderSecret, "model-key", "X-Api-Key", p.token, "X-Custom", "kept", "Range", "bytes=0-3",
-		"Accept-Encoding", "gzip", "Connection", "X-Hop", "X-Hop", "1", "X-HTTP-Method-Override", "DELETE", "Cookie", "a=b").Want(201)
+		"Accept-Encoding", "gzip", "Accept-Charset", "utf-16", "Connection", "X-Hop", "X-Hop", "1", "X-HTTP-Method-Override", "DELETE", "Cookie", "a=b").Want(201)
 	assert.JSONEq(t, `{"to":"ann@example.com"}`, string(r.Body), "the body is not masked")
 	assert.Equal(t, "r1", r.Header.Get("X-Request-Id"))
 	assert.Empty(t, r.Header.Get("Set-Cookie"))
 
 	sent := p.requests()[0]
-	assert.Equal(t, "/v1/chat/a%2Fb/?q=a%20b&n=1", sent.RequestURI)
+	assert.Equal(t, "/v1/chat/a%2Fb/?q=a%20b&n=1;2", sent.RequestURI)
 	assert.Equal(t, strings.TrimPrefix(p.target, "http://"), sent.Host)
 	sent.Header.Del("User-Agent")
 	assert.Equal(t, http.Header{
@@ -152,6 +159,9 @@ func TestProxyRefusals(t *testing.T) {
 	p.proxy("GET", "/v1", "", mcpgw.HeaderTarget, "http://127.0.0.1:1").Want(403)
 	for _, target := range []string{"", "ftp://example.com", p.target + "/v1?", "http://user@" + strings.TrimPrefix(p.target, "http://")} {
 		assert.Contains(t, p.proxy("GET", "/v1", "", mcpgw.HeaderTarget, target).Want(400).Get("detail"), mcpgw.HeaderTarget)
+	}
+	for _, path := range []string{"/v1/models?key=" + p.token, "/v1/bot" + p.token} {
+		assert.Contains(t, p.proxy("GET", path, "").Want(400).Get("detail"), "your own token")
 	}
 	for _, token := range []string{"", p.Admin, harness.APIToken, harness.InternalToken} {
 		p.Do("GET", p.Gateway+"/proxy/v1", token, nil, mcpgw.HeaderTarget, p.target).Want(401)
@@ -279,6 +289,53 @@ func TestInvariant6ProxyRemovesEchoes(t *testing.T) {
 	assert.NotContains(t, string(events(&p.Client, "").Body), "9f8e7d6c")
 }
 
+func TestProxyRemovesAnEchoWithoutItsScheme(t *testing.T) {
+	t.Parallel()
+	p := startProxied(t, deeplinq.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "no such key: ", strings.TrimPrefix(r.Header.Get("Authorization"), "Token "))
+	})
+	p.storeSecret("model-key", "Token "+modelKey, J{"target_base_url": p.target, "header": "authorization"})
+	assert.Equal(t, "no such key: [KEY REDACTED]", string(p.proxy("GET", "/v1", "model-key").Want(200).Body))
+	assert.Equal(t, "Token "+modelKey, p.requests()[0].Header.Get("Authorization"))
+}
+
+// A fillable store is the real one, whose commits fail while it is full.
+type fillable struct {
+	store.Store
+	full atomic.Bool
+}
+
+func (s *fillable) Commit(ctx context.Context, txs []*store.Tx) ([]error, error) {
+	if s.full.Load() {
+		return nil, errors.New("no space left")
+	}
+	return s.Store.Commit(ctx, txs)
+}
+
+func TestInvariant5ProxyWithholdsAReplyWithoutARecord(t *testing.T) {
+	t.Parallel()
+	open := func() store.Store {
+		s, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "test.db"))
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, s.Close()) })
+		return s
+	}
+	disk := &fillable{Store: open()}
+	p := startProxied(t, deeplinq.Config{Store: disk, GatewayStore: open()}, func(w http.ResponseWriter, r *http.Request) {
+		disk.full.Store(r.URL.Path == "/v1/fill")
+		w.Header().Set("X-Result", "the result")
+		fmt.Fprint(w, "the result")
+	})
+	for i, method := range []string{"GET", "POST"} {
+		r := p.proxy(method, "/v1/fill", "model-key").Want(503)
+		assert.NotContains(t, fmt.Sprint(r.Header, string(r.Body)), "the result")
+		p.proxy(method, "/v1", "model-key").Want(503)
+		require.Len(t, p.requests(), 2*i+1, "nothing more is sent while the trail cannot be written")
+		disk.full.Store(false)
+		assert.Equal(t, "the result", string(p.proxy(method, "/v1", "model-key").Want(200).Body))
+	}
+}
+
 func TestProxyStreamsEventsAfterTheRecord(t *testing.T) {
 	t.Parallel()
 	next := make(chan struct{})
@@ -307,7 +364,46 @@ func TestProxyStreamsEventsAfterTheRecord(t *testing.T) {
 	}
 }
 
-// It is not parallel, since it watches the whole process's heap.
+// heap is the whole process's, so a test that watches it is not parallel.
+func heap() uint64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return m.HeapAlloc
+}
+
+func TestProxyStreamsALargeRequestInConstantMemory(t *testing.T) {
+	const size = 128 << 20
+	var before uint64
+	p := startProxied(t, deeplinq.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		sum := crc32.NewIEEE()
+		for range 8 {
+			_, err := io.CopyN(sum, r.Body, size/8)
+			assert.NoError(t, err)
+			assert.Less(t, heap(), before+16<<20)
+		}
+		fmt.Fprint(w, sum.Sum32())
+	})
+	// The server's own limit on reading a request has always passed.
+	gateway := httptest.NewUnstartedServer(p.Engine.GatewayAPI())
+	gateway.Config.ReadHeaderTimeout, gateway.Config.ReadTimeout = time.Minute, time.Nanosecond
+	before = heap()
+	gateway.Start()
+	defer gateway.Close()
+
+	sum := crc32.NewIEEE()
+	body := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sum)
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, gateway.URL+"/proxy/v1/files", body)
+	require.NoError(t, err)
+	req.Header = http.Header{"Authorization": {"Bearer " + p.token}, mcpgw.HeaderTarget: {p.target}, mcpgw.HeaderSecret: {"model-key"}}
+	resp, err := gateway.Client().Do(req)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	received, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	assert.Equal(t, fmt.Sprint(sum.Sum32()), string(received))
+}
+
 func TestProxyStreamsAGigabyteInConstantMemory(t *testing.T) {
 	size := int64(1 << 30)
 	if harness.Race {
@@ -321,12 +417,6 @@ func TestProxyStreamsAGigabyteInConstantMemory(t *testing.T) {
 			}
 		}
 	})
-	heap := func() uint64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return m.HeapAlloc
-	}
 	before := heap()
 	resp := p.stream("/v1/large")
 	defer resp.Body.Close()
