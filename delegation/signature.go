@@ -2,27 +2,28 @@ package delegation
 
 import (
 	"context"
-	"crypto/ed25519"
+	"time"
 
 	"github.com/deeplinq/deeplinq/authz"
-	"github.com/deeplinq/deeplinq/internal/ident"
 )
 
-// CheckSignature checks that one of the organization's active agents signed a message, and returns
-// the agent's [Service.Stamp] as of then. The signature is in base64.
-func (s *Service) CheckSignature(ctx context.Context, by authz.Actor, agentID string, message []byte, signature string) (stamp string, err error) {
+var errBadSignature = authz.Errorf(authz.ErrMalformed, "The signature is not this agent's Ed25519 signature of the key's raw bytes")
+
+// CheckSignature checks that one of the organization's active agents signed a message. It returns
+// the agent's [Service.Stamp] as of then, and when the key that signed expires, which is zero for
+// the agent's own. The signature is in base64.
+func (s *Service) CheckSignature(ctx context.Context, by authz.Actor, agentID string, message []byte, signature string) (stamp string, keyExpiresAt time.Time, err error) {
 	a, err := s.Agent(ctx, by, agentID)
-	if err != nil {
-		return "", err
+	if err == nil {
+		keyExpiresAt, err = s.signedBy(ctx, a, message, signature, errBadSignature)
 	}
-	raw, err := ident.DecodeBase64(signature)
-	if err != nil || len(a.PublicKey) != ed25519.PublicKeySize || !ed25519.Verify(a.PublicKey, message, raw) {
-		return "", authz.Errorf(authz.ErrMalformed, "The signature is not this agent's Ed25519 signature of the key's raw bytes")
+	if err != nil {
+		return "", time.Time{}, err
 	}
 	if stamp, err = s.ownStamp(ctx, a); err == nil && stamp == "" {
 		err = errInactive
 	}
-	return stamp, err
+	return stamp, keyExpiresAt, err
 }
 
 // Stamp returns a value that changes for good whenever an agent's tokens are ended.

@@ -105,19 +105,24 @@ func (w Workloads) AddKey(ctx context.Context, tx *store.Txn, org, id string, pu
 	return nil
 }
 
-// checkSignature finds the key of a that signed a proof, and returns when it expires: zero for the
-// agent's own key.
+// checkSignature is [Service.signedBy] for a proof.
 func (s *Service) checkSignature(ctx context.Context, a *Agent, p Proof) (time.Time, error) {
 	refused := authz.Errorf(authz.ErrUnauthenticated, "The signature is not this agent's Ed25519 signature of the challenge string")
-	signature, err := ident.DecodeBase64(p.Signature)
+	return s.signedBy(ctx, a, []byte(p.Challenge), p.Signature, refused)
+}
+
+// signedBy finds the key of a that signed a message, and returns when it expires: zero for the
+// agent's own key. If none did, the error is refused.
+func (s *Service) signedBy(ctx context.Context, a *Agent, message []byte, encoded string, refused error) (time.Time, error) {
+	signature, err := ident.DecodeBase64(encoded)
 	if err != nil {
 		return time.Time{}, refused
 	}
-	if len(a.PublicKey) == ed25519.PublicKeySize && ed25519.Verify(a.PublicKey, []byte(p.Challenge), signature) {
+	if len(a.PublicKey) == ed25519.PublicKeySize && ed25519.Verify(a.PublicKey, message, signature) {
 		return time.Time{}, nil
 	}
-	// Each key would hash the whole of an overlong challenge again.
-	if len(p.Challenge) > maxNameLength {
+	// Each key would hash the whole of an overlong message again.
+	if len(message) > maxNameLength {
 		return time.Time{}, refused
 	}
 	keys, _, err := s.expiringKeys.List(ctx, store.Query{Index: a.ID, Reverse: true, Limit: maxExpiringKeys})
@@ -125,7 +130,7 @@ func (s *Service) checkSignature(ctx context.Context, a *Agent, p Proof) (time.T
 		return time.Time{}, err
 	}
 	for _, k := range keys {
-		if k.live(a, s.cfg.DB.Now()) && ed25519.Verify(k.Public, []byte(p.Challenge), signature) {
+		if k.live(a, s.cfg.DB.Now()) && ed25519.Verify(k.Public, message, signature) {
 			return k.ExpiresAt, nil
 		}
 	}

@@ -71,7 +71,8 @@ type Request struct {
 	TTL int64 `json:"ttl,omitzero" minimum:"1" maximum:"86400"`
 }
 
-// Issue records a credential, for an admin or the operator. Each key is accepted once.
+// Issue records a credential, for an admin or the operator. Each key is accepted once. If an
+// expiring key signed for it, it lasts no longer than that key.
 func (s *Service) Issue(ctx context.Context, by authz.Actor, req Request) (Credential, error) {
 	if err := by.RequireAdmin(); err != nil {
 		return Credential{}, err
@@ -80,7 +81,7 @@ func (s *Service) Issue(ctx context.Context, by authz.Actor, req Request) (Crede
 	if err != nil || len(key) != keySize || req.TTL < 0 || req.TTL > maxTTL || len(req.Scope) > maxScope {
 		return Credential{}, authz.Errorf(authz.ErrInvalid, "ephemeral_public_key must be %d bytes in base64, ttl at most %d, and scope at most %d bytes", keySize, maxTTL, maxScope)
 	}
-	stamp, err := s.agents.CheckSignature(ctx, by, req.Agent, key, req.Signature)
+	stamp, keyExpiresAt, err := s.agents.CheckSignature(ctx, by, req.Agent, key, req.Signature)
 	if err != nil {
 		return Credential{}, err
 	}
@@ -89,6 +90,9 @@ func (s *Service) Issue(ctx context.Context, by authz.Actor, req Request) (Crede
 		ID: ident.New("cred"), Valid: true, Status: delegation.Active, Scope: req.Scope, Agent: req.Agent, PublicKey: key,
 		IssuedAt: now, ExpiresAt: now.Add(time.Duration(cmp.Or(req.TTL, defaultTTL)) * time.Second),
 	}}
+	if !keyExpiresAt.IsZero() && keyExpiresAt.Before(r.ExpiresAt) {
+		r.ExpiresAt = keyExpiresAt
+	}
 	err = s.audit.Change(ctx, by, func(tx *store.Txn) (audit.Change, error) {
 		s.records.Put(tx, r)
 		return audit.Change{Type: "credential_issued", Agent: r.Agent, Summary: r.ID}, nil
