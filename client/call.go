@@ -92,7 +92,7 @@ func (s *Session) Authorize(ctx context.Context, permission authz.Permission, ar
 	if err != nil {
 		return authz.Decision{}, err
 	} else if refusal != nil {
-		return refusal.Decision, nil
+		return refusal.Decision, nil //nolint:nilerr // here a refusal is the answer
 	}
 	var e authz.Explanation
 	err = s.rest(ctx, http.MethodPost, "/api/v1/authorize", struct {

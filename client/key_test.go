@@ -54,5 +54,5 @@ func TestKeysFromSSHKeygen(t *testing.T) {
 	key, err := client.ParseKey([]byte("\uFEFF " + strings.ReplaceAll(string(pem.EncodeToMemory(block)), "\n", "\r\n")))
 	require.NoError(t, err)
 	require.Equal(t, base64.StdEncoding.EncodeToString(public), key.Public())
-	require.NotContains(t, fmt.Sprintf("%+v", *key), strings.Trim(fmt.Sprint(private.Seed()), "[]"))
+	require.NotContains(t, fmt.Sprintf("%+v", *key), strings.Trim(fmt.Sprintf("%d", private.Seed()), "[]"))
 }

@@ -133,7 +133,7 @@ func rpcFailure(failure *RPCError) error {
 func refusalIn(raw []byte) *authz.Refusal {
 	var e authz.Explanation
 	if json.Unmarshal(raw, &e) != nil || e.Reason == "" || jsonx.Get(raw, "allowed") == nil || e.Permission == "" && e.Grant == "" && e.Detail == "" {
-		return nil
+		return nil //nolint:nilerr // what does not decode is no refusal
 	}
 	return e.Refusal()
 }

@@ -57,7 +57,7 @@ func TestBadBodies(t *testing.T) {
 	assert.Contains(t, r.Get("detail"), `"constraints.rate_limit" must be a whole number`)
 
 	// A body of undeclared length is cut off as it is read.
-	unsized, w := httptest.NewRequest("POST", "/api/v1/auth/login", io.MultiReader(strings.NewReader(strings.Repeat(" ", 2<<20)))), httptest.NewRecorder()
+	unsized, w := httptest.NewRequest(http.MethodPost, "/api/v1/auth/login", io.MultiReader(strings.NewReader(strings.Repeat(" ", 2<<20)))), httptest.NewRecorder()
 	s.Engine.API().ServeHTTP(w, unsized)
 	assert.Equal(t, http.StatusRequestEntityTooLarge, w.Code)
 	assert.Equal(t, before, s.Do("GET", "/api/v1/audit/summary", s.Admin, nil).Body)

@@ -1,6 +1,9 @@
 package scan
 
-import "io"
+import (
+	"errors"
+	"io"
+)
 
 const (
 	streamChunk = 32 << 10
@@ -39,7 +42,7 @@ func (s *secretStream) Read(p []byte) (int, error) {
 		text := s.masker.Text(s.held + string(s.chunk[:n]))
 		cut := len(text)
 		// After a failure, what is held could be most of the secret.
-		if s.err != io.EOF {
+		if !errors.Is(s.err, io.EOF) {
 			cut = s.undecided(text)
 		}
 		s.ready, s.held = text[:cut], text[cut:]
