@@ -51,11 +51,11 @@ func printWelcome(cfg deeplinq.Config, admin account.Credentials) {
 	fmt.Printf(`%s
 Next, sign in:
 
-  curl %s/api/v1/auth/login -d '{"email": "%s", "password": "..."}'
+  deeplinq login --url %s %s
 
-Then connect a service, register an agent and delegate to it, as docs/server.md shows.
+Then create an agent and grant it tools, as docs/cli.md shows.
 Every route is in %s/openapi.json
-`, text, base, cmp.Or(admin.Email, "..."), base)
+`, text, base, cmp.Or(admin.Email, "EMAIL"), base)
 }
 
 type resetCommand struct {
