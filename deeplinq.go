@@ -193,13 +193,13 @@ func (e *Engine) openGateway(cfg Config, root vault.Secret, guard *egress.Guard)
 		return err
 	}
 	p.Approvals, err = approval.New(approval.Config{
-		DB: p.DB, Audit: p.Audit, Root: root, Version: p.Catalog.Version, URL: link(cfg.PublicURL, api.ApprovalPath), Webhook: cfg.ApprovalWebhook,
+		DB: p.DB, Audit: p.Audit, Root: root, Version: p.Catalog.Version, URL: link(cfg.PublicURL, console.ApprovalPath), Webhook: cfg.ApprovalWebhook,
 	})
 	if err != nil {
 		return err
 	}
 	e.closers = append(e.closers, p.Approvals.Close)
-	reconnectURL := func(connection string) string { return link(cfg.PublicURL, api.ReconnectPath(connection)) }
+	reconnectURL := func(connection string) string { return link(cfg.PublicURL, console.ReconnectPath(connection)) }
 	p.Control = control.New(control.Config{
 		DB: p.DB, Audit: p.Audit, Root: root, Grants: p.Grants, Connections: p.Connections, Approvals: p.Approvals, Secrets: p.Secrets,
 		ReconnectURL: reconnectURL,

@@ -7,9 +7,6 @@ import (
 	"github.com/deeplinq/deeplinq/mcpgw/approval"
 )
 
-// ApprovalPath, followed by an approval's id, is where its link leads.
-const ApprovalPath = "/v1/approvals/"
-
 type approvalQuery struct {
 	Status approval.Status `query:"status" enum:"pending,approved,denied,used,expired,void"`
 	Limit  int             `query:"limit" minimum:"1" maximum:"100" default:"100"`

@@ -60,14 +60,6 @@ type rawToken struct {
 	Refreshed   *bool      `json:"refreshed,omitempty"`
 }
 
-// ReconnectPath returns the route at which a user renews a connection.
-func ReconnectPath(service string) string {
-	if id, ok := serverOf(service); ok {
-		return "/v1/mcp-servers/" + id + "/attach"
-	}
-	return "/api/v1/oauth/" + service + "/authorize"
-}
-
 // flowCookie names a flow's cookie after its state, so that one browser can have several open.
 func flowCookie(state string) string {
 	sum := sha256.Sum256([]byte(state))

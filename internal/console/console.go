@@ -22,7 +22,7 @@ import (
 // Path is where the console is served.
 const Path = "/console"
 
-//go:embed layout.html style.css icon.svg pages
+//go:embed layout.html parts.html style.css icon.svg pages
 var files embed.FS
 
 // Config holds the parts of an engine, and the console's own settings.
@@ -53,7 +53,7 @@ func New(cfg Config) http.Handler {
 		c.root, c.secure = u.EscapedPath()+Path, u.Scheme == "https"
 		_ = c.origins.AddTrustedOrigin(u.Scheme + "://" + u.Host) // it has the form that is asked for
 	}
-	layout := template.Must(template.New("layout.html").Funcs(c.functions()).ParseFS(files, "layout.html"))
+	layout := template.Must(template.New("layout.html").Funcs(c.functions()).ParseFS(files, "layout.html", "parts.html"))
 	pages, _ := fs.Glob(files, "pages/*.html") // the pattern is well formed
 	for _, page := range pages {
 		c.templates[strings.TrimSuffix(path.Base(page), ".html")] = template.Must(template.Must(layout.Clone()).ParseFS(files, page))
@@ -62,6 +62,12 @@ func New(cfg Config) http.Handler {
 	c.frameRoutes()
 	c.sessionRoutes()
 	c.homeRoutes()
+	c.approvalRoutes()
+	c.agentRoutes()
+	c.connectionRoutes()
+	c.auditRoutes()
+	c.serverRoutes()
+	c.adminRoutes()
 
 	cfg.SignedIn = c.signedIn
 	rest := api.New(cfg.Config)

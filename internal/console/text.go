@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 	"unicode"
@@ -19,6 +20,7 @@ func (c *console) functions() template.FuncMap {
 	return template.FuncMap{
 		"root": func() string { return c.root },
 		"show": show, "json": indent, "words": words, "count": count, "segment": url.PathEscape,
+		"brief": brief, "hides": hides, "per": per, "base": path.Base, "diff": diff, "changed": changedTools, "outcome": outcome, "event": eventLabel,
 		"relative": func(t time.Time) string { return relative(t.Sub(c.DB.Now())) },
 	}
 }
@@ -28,7 +30,7 @@ func (c *console) functions() template.FuncMap {
 func show(text any) template.HTML {
 	var out strings.Builder
 	for _, r := range template.HTMLEscapeString(fmt.Sprint(text)) {
-		if r == '\n' || r == '\t' || unicode.IsPrint(r) && !blank(r) {
+		if !invisible(r) {
 			out.WriteRune(r)
 		} else {
 			fmt.Fprintf(&out, "<mark>U+%04X</mark>", r)
@@ -37,10 +39,23 @@ func show(text any) template.HTML {
 	return template.HTML(out.String()) //nolint:gosec // escaped above
 }
 
-// blank reports the characters that count as printable and yet draw nothing.
-func blank(r rune) bool {
+// invisible includes the characters that count as printable and yet draw nothing.
+func invisible(r rune) bool {
 	const brailleBlank = 0x2800
-	return r > unicode.MaxASCII && (r == brailleBlank || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point))
+	if r <= unicode.MaxASCII {
+		return unicode.IsControl(r) && r != '\n' && r != '\t'
+	}
+	return !unicode.IsPrint(r) || r == brailleBlank || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+func hides(text string) bool { return strings.ContainsFunc(text, invisible) }
+
+// brief cuts text for a list, whose item links to the whole.
+func brief(text string) string {
+	if cut := fmt.Sprintf("%.140s", text); len(cut) < len(text) {
+		return cut + "…"
+	}
+	return text
 }
 
 // indent lays JSON out for reading. Numbers keep their digits, members their order, and escapes
@@ -79,8 +94,18 @@ func relative(d time.Duration) string {
 	return span(-d) + " ago"
 }
 
+// per words a rate limit's period exactly, to follow "per".
+func per(d time.Duration) string {
+	text := count(int(d/time.Second), "second")
+	if d%time.Hour == 0 {
+		text = count(int(d/time.Hour), "hour")
+	} else if d%time.Minute == 0 {
+		text = count(int(d/time.Minute), "minute")
+	}
+	return strings.TrimPrefix(text, "1 ")
+}
+
 func span(d time.Duration) string {
-	const day = 24 * time.Hour
 	switch {
 	case d >= 2*day:
 		return count(int(d.Round(day)/day), "day")

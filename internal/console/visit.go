@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,6 +35,9 @@ type visit struct {
 	token  string
 	status int
 
+	pageSize   int
+	agentNames map[string]string
+
 	Title, CSRF string
 	// Notice confirms the last action, and Problem says why this one was refused.
 	Notice, Problem string
@@ -50,7 +54,7 @@ func (c *console) serve(w http.ResponseWriter, r *http.Request, h handler) {
 	} {
 		w.Header().Set(name, value)
 	}
-	v := &visit{console: c, ctx: r.Context(), w: w, r: r, status: http.StatusOK}
+	v := &visit{console: c, ctx: r.Context(), w: w, r: r, status: http.StatusOK, pageSize: pageSize, agentNames: map[string]string{}}
 	err := v.begin()
 	if err == nil {
 		err = h(v)
@@ -146,6 +150,17 @@ func (v *visit) here() string { return strings.TrimPrefix(v.r.URL.RequestURI(), 
 // Field returns a value of the form or the query, without the space that pasting leaves around it.
 func (v *visit) Field(name string) string { return strings.TrimSpace(v.r.Form.Get(name)) }
 
+// Ticked reports whether the form had a value among those of a field.
+func (v *visit) Ticked(name, value string) bool { return slices.Contains(v.r.PostForm[name], value) }
+
+// With lets a shared template have the visit as well as its items.
+func (v *visit) With(items any) any {
+	return struct {
+		Visit *visit
+		Items any
+	}{v, items}
+}
+
 // In reports whether the page is in a section of the navigation.
 func (v *visit) In(section string) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(v.r.URL.Path, Path+"/"), "/")
@@ -171,9 +186,9 @@ func (v *visit) Pager(total int) pager {
 		return (&url.URL{RawQuery: query.Encode()}).String()
 	}
 	offset := min(v.offset(), total)
-	p := pager{First: min(offset+1, total), Last: min(offset+pageSize, total), Total: total}
+	p := pager{First: min(offset+1, total), Last: min(offset+v.pageSize, total), Total: total}
 	if offset > 0 {
-		p.Previous = link(max(offset-pageSize, 0))
+		p.Previous = link(max(offset-v.pageSize, 0))
 	}
 	if p.Last < total {
 		p.Next = link(p.Last)
