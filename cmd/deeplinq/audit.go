@@ -120,7 +120,7 @@ func (c auditTail) Run(a *app) error {
 	for reached, lost := false, false; ; {
 		switch err := trail.Read(a.ctx, show); {
 		case a.ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // a signal is how following ends
 		case err == nil:
 			reached, lost = true, false
 		case !reached || exitCode(err) != exitUnreachable:
