@@ -71,8 +71,8 @@ func (c Clients) describe(tx *store.Txn, in SignIn, change audit.Change) error {
 
 // SignInOf returns the sign-in of a client's access token, and when the token expires.
 func (c Clients) SignInOf(ctx context.Context, token string) (in SignIn, until time.Time, err error) {
-	var claims tokenClaims
-	if _, _, err := jwt.NewParser().ParseUnverified(token[:min(len(token), maxTokenSize)], &claims); err != nil || claims.Type != clientToken || len(claims.Audience) != 1 {
+	claims := unverified(token)
+	if claims.Type != clientToken || len(claims.Audience) != 1 {
 		return in, until, errWrongKind
 	}
 	if until, err = c.s.cfg.Keys.Verify(ctx, token, claims.Audience[0], 0, &claims); err != nil {
@@ -85,11 +85,7 @@ func (c Clients) SignInOf(ctx context.Context, token string) (in SignIn, until t
 }
 
 // IsClientToken reports whether a token claims to be a client's. It verifies nothing.
-func IsClientToken(token string) bool {
-	var claims tokenClaims
-	_, _, err := jwt.NewParser().ParseUnverified(token[:min(len(token), maxTokenSize)], &claims)
-	return err == nil && claims.Type == clientToken
-}
+func IsClientToken(token string) bool { return unverified(token).Type == clientToken }
 
 func (c Clients) load(ctx context.Context, token string) (*Session, error) {
 	in, until, err := c.SignInOf(ctx, token)

@@ -101,7 +101,14 @@ func fitting[T any](items []T, size func(T) int) (kept []T, truncated bool) {
 // LooksLikeAgentToken reports whether a token claims to be an agent's or a task's. It verifies
 // nothing: it only tells a route that takes several kinds which check to make.
 func LooksLikeAgentToken(token string) bool {
-	var claims tokenClaims
-	_, _, err := jwt.NewParser().ParseUnverified(token[:min(len(token), maxTokenSize)], &claims)
-	return err == nil && (claims.Type == agentToken || claims.Type == taskToken)
+	kind := unverified(token).Type
+	return kind == agentToken || kind == taskToken
+}
+
+// unverified returns what a token claims, or nothing if it is malformed.
+func unverified(token string) (claims tokenClaims) {
+	if _, _, err := jwt.NewParser().ParseUnverified(token[:min(len(token), maxTokenSize)], &claims); err != nil {
+		return tokenClaims{}
+	}
+	return claims
 }

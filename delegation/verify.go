@@ -156,6 +156,9 @@ func (s *Service) sessionFor(ctx context.Context, a *Agent, user string, l linea
 	if err := s.cfg.DB.CatchUp(ctx); err != nil {
 		return nil, err
 	}
+	if a.Client != "" {
+		return nil, errClientAgent
+	}
 	l.Agent = a.ID
 	if l.Stamp, err = s.stamp(ctx, a, user); err != nil {
 		return nil, err

@@ -61,6 +61,7 @@ func New(cfg Config) http.Handler {
 
 	c.frameRoutes()
 	c.sessionRoutes()
+	c.consentRoutes()
 	c.homeRoutes()
 	c.approvalRoutes()
 	c.agentRoutes()
