@@ -68,7 +68,7 @@ func TestBadBodies(t *testing.T) {
 		for _, path := range []string{"/api/v1/agents", "/api/v1/agents/", "/v1/connections", "/v1/connections/"} {
 			s.Do("GET", path, s.Admin, nil).Want(200)
 		}
-		for _, path := range []string{"/", "/api/v1/agent", "/api/v1//agents", "/api/v1/agents/../users"} {
+		for _, path := range []string{"/nowhere", "/api/v1/agent", "/api/v1//agents", "/api/v1/agents/../users"} {
 			has(t, s.Do("GET", path, s.Admin, nil).Want(404), J{"detail": "Not Found"})
 		}
 		assert.Equal(t, []string{"GET", "POST"}, s.Do("PUT", "/api/v1/agents/", s.Admin, nil).Want(405).Header.Values("Allow"))

@@ -23,21 +23,25 @@ type benchCase struct {
 	clients int
 	// tool is empty for tools/list.
 	tool, token string
+	// proxyTo, if not empty, sends the same request through /proxy to this URL, with a secret.
+	proxyTo string
 }
 
-func cases(t tokens) []benchCase {
+func cases(t tokens, upstream string) []benchCase {
 	return []benchCase{
-		{"200 B", 32, "search_200", t.direct},
-		{"4 KB, masked", 32, "search_4k", t.direct},
-		{"64 KB, masked", 32, "search_64k", t.direct},
-		{"list of 500", 1, "", t.direct},
-		{"write, depth 3", 32, "save", t.deep},
+		{"200 B", 32, "search_200", t.direct, ""},
+		{"4 KB, masked", 32, "search_4k", t.direct, ""},
+		{"64 KB, masked", 32, "search_64k", t.direct, ""},
+		{"list of 500", 1, "", t.direct, ""},
+		{"write, depth 3", 32, "save", t.deep, ""},
+		{"/proxy, 4 KB", 32, "search_4k", t.direct, upstream},
 	}
 }
 
 type target struct {
-	url     string
-	pid     int
+	url string
+	pid int
+	// gateway is true for the MCP endpoint, which renames tools and masks results.
 	gateway bool
 }
 
@@ -85,6 +89,10 @@ func newCaller(t target, c benchCase, protocol string, transport http.RoundTripp
 	header := http.Header{
 		"Authorization": {"Bearer " + c.token}, "Content-Type": {"application/json"},
 		"Accept": {"application/json, text/event-stream"}, mcp.HeaderProtocolVersion: {protocol},
+	}
+	if c.proxyTo != "" {
+		header.Set("X-Target-Base-URL", c.proxyTo)
+		header.Set("X-Deeptrail-Secret-Name", secretName)
 	}
 	method, name := "tools/list", c.tool
 	var params []string

@@ -83,11 +83,14 @@ func run(ctx context.Context, o options) (err error) {
 
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "case\tclients\tbaseline µs\tDeeplinq µs\tratio\tbaseline calls/s\tDeeplinq calls/s\t")
-	for _, c := range cases(tokens) {
+	for _, c := range cases(tokens, upstream.URL) {
 		if !strings.Contains(c.name, o.only) {
 			continue
 		}
 		targets := [2]target{{url: baseline.url, pid: baseline.pid}, {url: server.Gateway + "/mcp", pid: server.Pid, gateway: true}}
+		if c.proxyTo != "" {
+			targets[1] = target{url: server.Gateway + "/proxy/", pid: server.Pid}
+		}
 		row, err := compare(ctx, o, c, targets)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)

@@ -16,6 +16,7 @@ import (
 const (
 	adminEmail    = "admin@example.com"
 	adminPassword = "only-for-this-benchmark"
+	secretName    = "crm-key"
 )
 
 type object = map[string]any
@@ -89,6 +90,8 @@ func setUp(ctx context.Context, api, upstream string) (t tokens, err error) {
 		tools = append(tools, object{"tool_name": "mcp/crm/" + name, "policy": "auto"})
 	}
 	s.do("PUT", "/v1/agents/planner/tools", user, object{"tools": tools}, "")
+	s.do("POST", "/api/v1/vault/store", user, object{"name": secretName, "value": "key_71d0c5be94a2f3688e0b4c17", "secret_metadata": object{"target_base_url": upstream}}, "")
+	s.do("POST", "/api/v1/policies", user, object{"name": "the CRM's API", "agent_id": "planner", "resources": []string{upstream}, "actions": []string{"POST"}}, "")
 	t.direct = verify("")
 
 	const save = "mcp:crm:save"
