@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"html"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/deeplinq/deeplinq/delegation"
 	"github.com/deeplinq/deeplinq/delegation/oauth"
 	"github.com/deeplinq/deeplinq/internal/harness"
+	"github.com/deeplinq/deeplinq/internal/mcpmock"
 	"github.com/deeplinq/deeplinq/internal/oauthmock"
 	"github.com/deeplinq/deeplinq/vault/connect"
 )
@@ -118,6 +120,20 @@ func TestConsentIsTheDelegation(t *testing.T) {
 
 	c.d.NewUser("other@example.com", "admin")
 	signIn(t, c.d, "other@example.com").get("/clients/" + c.agent).want(404)
+}
+
+func TestConsentAsksByDefaultForAnExternalServer(t *testing.T) {
+	c := startConsenting(t, nil)
+	upstream := httptest.NewServer(mcpmock.New(mcpmock.Config{
+		Capabilities: `{"tools":{},"prompts":{},"resources":{}}`, Prompts: []mcpmock.Tool{{JSON: `{"name":"greet"}`}},
+		Tools: []mcpmock.Tool{{JSON: `{"name":"find","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`}},
+	}))
+	t.Cleanup(upstream.Close)
+	c.d.AddServer("crm", upstream.URL, nil)
+	c.allow(c.get(c.ask), map[string]string{"source:notes": "off"}).want(303)
+	assert.Equal(t, map[string]string{"mcp:crm:find": "requires_approval", "mcp-prompt:crm:greet": "requires_approval"}, c.granted())
+	c.allow(c.get("/clients/"+c.agent), map[string]string{"source:crm": "reads"}).want(200)
+	assert.Equal(t, map[string]string{"mcp:crm:find": "auto", "mcp-prompt:crm:greet": "auto", "mcp-resource:crm:read": "auto"}, c.granted())
 }
 
 func TestConsentNeverRedirectsARefusal(t *testing.T) {

@@ -103,9 +103,14 @@ func (s pickedSource) HasExceptions() bool {
 	return slices.ContainsFunc(s.Rows, func(t pickedTool) bool { return t.Level != "" })
 }
 
-// under returns the tool's policy at a level, or "" if it is not granted.
-func (t pickedTool) under(l level) delegation.ToolPolicy {
-	switch {
+// Unprompted reports whether clients use it as soon as they connect, as they list resources. Asking
+// for that would fill the inbox, so a source that asks leaves it out.
+func (t pickedTool) Unprompted() bool { return t.Permission.Service() == "mcp-resource" }
+
+// under returns the tool's policy at its own level or else its source's, or "" if it is not granted.
+func (t pickedTool) under(source level) delegation.ToolPolicy {
+	switch l := cmp.Or(t.Level, source); {
+	case t.Level == "" && l == levelAsk && t.Unprompted():
 	case l == levelRun, l == levelReads && t.ReadOnly:
 		return delegation.Auto
 	case l == levelAsk, l == levelReads:
@@ -118,7 +123,7 @@ func (p picker) grants() (grants []delegation.ToolGrant) {
 	for _, s := range p.Sources {
 		for _, t := range s.Rows {
 			entry := t.held
-			if entry.Tool, entry.Policy = string(t.Permission), t.under(cmp.Or(t.Level, s.Level)); entry.Policy != "" {
+			if entry.Tool, entry.Policy = string(t.Permission), t.under(s.Level); entry.Policy != "" {
 				grants = append(grants, entry)
 			}
 		}
