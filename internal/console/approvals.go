@@ -2,7 +2,7 @@ package console
 
 import "github.com/deeplinq/deeplinq/mcpgw/approval"
 
-// ApprovalPath, followed by an approval's id, is where its link leads.
+// ApprovalPath is where an approval's link leads, followed by its id.
 const ApprovalPath = Path + "/approvals/"
 
 // A list is one page of items, and how many there are in all.

@@ -3,7 +3,10 @@ package console
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/deeplinq/deeplinq/audit"
 	"github.com/deeplinq/deeplinq/authz"
@@ -86,15 +89,17 @@ func outcome(e audit.Event) string {
 func eventLabel(eventType string) string {
 	switch eventType {
 	case audit.ToolCall:
-		return "call allowed"
+		return "Call allowed"
 	case audit.PermissionDenied:
-		return "call refused"
+		return "Call refused"
 	case audit.InjectionBlocked:
-		return "call refused as an injection"
+		return "Call refused as an injection"
 	case audit.ApprovalRequired:
-		return "call held for approval"
+		return "Call held for approval"
 	case audit.ToolError:
-		return "call failed"
+		return "Call failed"
 	}
-	return words(eventType)
+	first, size := utf8.DecodeRuneInString(eventType)
+	label := string(unicode.ToUpper(first)) + words(eventType[size:])
+	return strings.NewReplacer("Mcp ", "MCP ", "Oauth ", "OAuth ", "Sso ", "SSO ").Replace(label)
 }

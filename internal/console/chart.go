@@ -73,7 +73,7 @@ func (v *visit) chart(q audit.Query, p period) (c chart, err error) {
 	c.Top = 2 * c.Half
 	percent := func(bars float64) string { return fmt.Sprintf("%.2f%%", 100*bars/float64(p.bars)) }
 	for i, s := range series {
-		b := bar{Calls: s, X: percent(float64(i) + 0.15), Middle: percent(float64(i) + 0.5), Width: percent(0.7), When: s.From.Format(p.layout), Labelled: i%8 == 3}
+		b := bar{Calls: s, X: percent(float64(i) + 0.15), Middle: percent(float64(i) + 0.5), Width: percent(0.7), When: s.From.Format(p.layout), Labelled: i%8 == 4}
 		y := float64(plotTop + plotHeight)
 		stack := func(outcome string, calls int) {
 			if calls > 0 {

@@ -7,23 +7,11 @@ import (
 
 	"github.com/deeplinq/deeplinq/authz"
 	"github.com/deeplinq/deeplinq/delegation"
+	"github.com/deeplinq/deeplinq/mcpgw/control"
 )
 
 // choiceField, followed by a permission, names the field that holds its policy.
 const choiceField = "tool:"
-
-// A choice is one permission that the user can grant, and their present entry for it.
-type choice struct {
-	delegation.ToolGrant
-	Names, Description string
-	// Held means that the organization asks for approval whatever the user chooses.
-	Held bool
-}
-
-type choiceGroup struct {
-	Title   string
-	Choices []*choice
-}
 
 func (v *visit) standing() (map[authz.Permission]delegation.ToolGrant, error) {
 	tools, err := v.Grants.Tools(v.ctx, v.Actor, v.r.PathValue("id"))
@@ -39,7 +27,7 @@ func grantPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	listings, err := v.browse()
+	menu, err := v.Catalog.Menu(v.ctx, v.Actor)
 	if err != nil {
 		return err
 	}
@@ -47,35 +35,27 @@ func grantPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	choices := map[authz.Permission]*choice{}
-	add := func(g *choiceGroup, p authz.Permission, name, description string) {
-		offer, offered := offers.Get(p)
-		if c := choices[p]; c != nil && name != "" {
-			c.Names += ", " + name
-		} else if c == nil && offered {
-			c = &choice{granted[p], name, description, offer.Effect != authz.Allow}
-			if c.Permission = p; v.Problem != "" {
-				c.Policy = delegation.ToolPolicy(v.Field(choiceField + string(p)))
-			}
-			choices[p], g.Choices = c, append(g.Choices, c)
+	listed := map[authz.Permission]bool{}
+	for _, section := range menu {
+		for _, c := range section.Choices {
+			listed[c.Permission] = true
 		}
 	}
-	groups := make([]choiceGroup, len(listings)+1)
-	for i, l := range listings {
-		groups[i].Title = l.Title
-		for _, t := range l.Tools {
-			add(&groups[i], t.Permission, t.Name, t.Description)
-		}
-	}
-	other := &groups[len(listings)]
-	other.Title = "Other permissions"
+	toolless := control.Section{Title: "Other permissions"}
 	for _, p := range offers.Permissions() {
-		add(other, p, "", "")
+		if !listed[p] {
+			toolless.Choices = append(toolless.Choices, control.Choice{Permission: p})
+		}
+		if t := granted[p]; v.Problem != "" {
+			t.Policy = delegation.ToolPolicy(v.Field(choiceField + string(p)))
+			granted[p] = t
+		}
 	}
 	return v.render("grant", "Grant tools", struct {
-		Agent  string
-		Groups []choiceGroup
-	}{v.r.PathValue("id"), slices.DeleteFunc(groups, func(g choiceGroup) bool { return g.Choices == nil })})
+		Agent    string
+		Granted  map[authz.Permission]delegation.ToolGrant
+		Sections []control.Section
+	}{v.r.PathValue("id"), granted, slices.DeleteFunc(append(menu, toolless), func(s control.Section) bool { return s.Choices == nil })})
 }
 
 // setTools keeps each entry's argument rules, which the form does not show.

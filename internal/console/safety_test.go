@@ -62,9 +62,10 @@ func TestMarkupShowsAsTextOnEveryPage(t *testing.T) {
 	for _, path := range []string{"/", "/agents", "/agents/helper", "/agents/helper/tools", "/delegations", "/approvals", "/approvals/" + approval, "/audit", "/policies"} {
 		pages[path].want(200, "name"+markup)
 	}
-	for _, path := range []string{"/agents/helper/tools", "/connections/mcp:" + w.server, "/servers/" + w.server} {
+	for _, path := range []string{"/connections/mcp:" + w.server, "/servers/" + w.server} {
 		pages[path].want(200, "server"+markup, "tool"+markup)
 	}
+	pages["/agents/helper/tools"].want(200, "tool"+markup)
 	pages["/approvals/"+approval].want(200, `"<blink>": "argument\"'><blink x=1>"`)
 }
 

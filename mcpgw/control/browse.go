@@ -19,10 +19,7 @@ type Listing struct {
 }
 
 // A ListedTool is a tool that the organization does not deny.
-type ListedTool struct {
-	Name, Description string
-	Permission        authz.Permission
-}
+type ListedTool struct{ Name, Description string }
 
 // Browse returns what an organization has, whether or not a user has connected it.
 func (c *Catalog) Browse(ctx context.Context, by authz.Actor) ([]Listing, error) {
@@ -41,7 +38,7 @@ func (c *Catalog) Browse(ctx context.Context, by authz.Actor) ([]Listing, error)
 		}
 		for _, t := range s.Tools {
 			if !l.External || s.External.Pins[t.Name].Offer.Effect != authz.Deny {
-				l.Tools = append(l.Tools, ListedTool{t.Name, t.Description, t.Permission})
+				l.Tools = append(l.Tools, ListedTool{t.Name, t.Description})
 			}
 		}
 		all[i] = l
