@@ -3,6 +3,7 @@ package console
 import (
 	"encoding/base64"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -28,7 +29,20 @@ func (v *visit) setCookie(name string, value any, lifetime time.Duration) {
 	plain, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // values are strings, or structs of them
 	cookie := v.cookie(name)
 	cookie.Value, cookie.MaxAge = base64.RawURLEncoding.EncodeToString(v.Cookies.Seal(plain, name)), int(lifetime.Seconds())
-	http.SetCookie(v.w, cookie)
+	v.send(cookie)
+}
+
+// send keeps the session to the paths that read it. Browsers share a host's cookies among its ports,
+// so at the path "/" a console on loopback would hand its session to every MCP client's callback.
+// Under https the name has a prefix, which allows no other path.
+func (v *visit) send(cookie *http.Cookie) {
+	paths := []string{cookie.Path}
+	if cookie.Name == sessionCookie {
+		paths = []string{v.root, strings.TrimSuffix(v.root, Path) + "/api/v1/oauth"}
+	}
+	for _, cookie.Path = range paths {
+		http.SetCookie(v.w, cookie)
+	}
 }
 
 func (c *console) readCookie(r *http.Request, name string, into any) bool {
@@ -53,5 +67,5 @@ func (v *visit) takeCookie(name string, into any) {
 func (v *visit) dropCookie(name string) {
 	cookie := v.cookie(name)
 	cookie.MaxAge = -1
-	http.SetCookie(v.w, cookie)
+	v.send(cookie)
 }

@@ -20,8 +20,9 @@ func TestSignInAndOut(t *testing.T) {
 	b.post("/sign-in", "email", " Admin@example.com ", "password", harness.Password).want(200, d.Gateway+"/mcp")
 	b.get("/missing/").want(404, "no such page")
 
-	site, err := url.Parse(d.API)
+	site, err := url.Parse(d.API + "/console/")
 	require.NoError(t, err)
+	assert.Empty(t, b.client.Jar.Cookies(&url.URL{Scheme: "http", Host: site.Hostname() + ":33418", Path: "/callback"}), "a client's callback gets no session")
 	cookies := b.client.Jar.Cookies(site)
 	require.Len(t, cookies, 1)
 	b.get(d.API + "/api/v1/users/me").want(401)
