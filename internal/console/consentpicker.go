@@ -68,13 +68,20 @@ func newPicker(menu []control.Section, now delegation.Standing, form url.Values)
 	return p
 }
 
-// read takes the user's choices. A tool that was not on their page is not granted.
+// seenField, followed by a permission, names the field that holds the version that the page showed.
+const seenField = "seen:"
+
+// read takes the user's choices. A tool that was not on their page is not granted, and one that has
+// changed since asks, as it would had the change come a moment after the answer.
 func (s *pickedSource) read(form url.Values) {
 	s.Level = level(form.Get("source:" + s.Name))
 	for i := range s.Rows {
 		field := choiceField + string(s.Rows[i].Permission)
 		if s.Rows[i].Level = level(form.Get(field)); !form.Has(field) {
 			s.Rows[i].Level = levelOff
+		}
+		if t := &s.Rows[i]; t.under(s.Level) == delegation.Auto && form.Get(seenField+string(t.Permission)) != t.Version {
+			t.Level = levelAsk
 		}
 	}
 }

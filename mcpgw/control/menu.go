@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -28,6 +29,8 @@ type Choice struct {
 	ReadOnly bool
 	// Held means that the organization requires approval, whatever is granted.
 	Held bool
+	// Version differs for each server and definition behind an external permission, and is otherwise empty.
+	Version string
 }
 
 // Menu returns what a user can grant, by source, and the sources that they could still connect.
@@ -78,6 +81,9 @@ func choices(s mcpgw.Source, offers *authz.Offers) (all []Choice) {
 		if !seen {
 			i, position[t.Permission] = len(all), len(all)
 			all = append(all, Choice{Permission: t.Permission, ReadOnly: true, Held: offer.Effect != authz.Allow})
+			if offer.Binding != "" {
+				all[i].Version = fmt.Sprintf("%s.%d", offer.Binding, offer.Revision)
+			}
 		}
 		all[i].Tools, all[i].ReadOnly = append(all[i].Tools, t), all[i].ReadOnly && t.ReadOnly
 	}
