@@ -160,6 +160,16 @@ func TestConsentTrustsOnlyTheDefinitionsThatItShowed(t *testing.T) {
 	c.d.Do("POST", "/v1/mcp-servers/"+id+"/sync-tools", c.d.Admin, nil).Want(200)
 	c.allow(shown, map[string]string{"source:notes": "off", "source:crm": "run"}).want(303)
 	assert.Equal(t, map[string]string{"mcp:crm:find": "requires_approval", "mcp:crm:list": "auto"}, c.granted())
+
+	// The page that grants to any agent does the same.
+	grantPage, fields := "/agents/"+c.agent+"/tools", []string{"tool:mcp:crm:find", "auto", "tool:mcp:crm:list", "auto"}
+	for _, match := range seenInputs.FindAllStringSubmatch(c.get(grantPage).want(200, "Deletes").html, -1) {
+		fields = append(fields, match[1], match[2])
+	}
+	server.Store(describing("Sends"))
+	c.d.Do("POST", "/v1/mcp-servers/"+id+"/sync-tools", c.d.Admin, nil).Want(200)
+	c.post(grantPage, fields...).want(200, "Saved")
+	assert.Equal(t, map[string]string{"mcp:crm:find": "requires_approval", "mcp:crm:list": "auto"}, c.granted())
 }
 
 func TestConsentNeverRedirectsARefusal(t *testing.T) {

@@ -58,11 +58,24 @@ func grantPage(v *visit) error {
 	}{v.r.PathValue("id"), granted, slices.DeleteFunc(append(menu, toolless), func(s control.Section) bool { return s.Choices == nil })})
 }
 
-// setTools keeps each entry's argument rules, which the form does not show.
+// setTools keeps each entry's argument rules, which the form does not show. A tool that has changed
+// since the form showed it asks.
 func setTools(v *visit) error {
 	granted, err := v.standing()
 	if err != nil {
 		return err
+	}
+	menu, err := v.Catalog.Menu(v.ctx, v.Actor)
+	if err != nil {
+		return err
+	}
+	for _, section := range menu {
+		for _, c := range section.Choices {
+			field, seen := choiceField+string(c.Permission), v.Field(seenField+string(c.Permission))
+			if seen != "" && seen != c.Version && v.Field(field) == string(delegation.Auto) {
+				v.r.Form.Set(field, string(delegation.RequiresApproval))
+			}
+		}
 	}
 	var tools []delegation.ToolGrant
 	for _, field := range slices.Sorted(maps.Keys(v.r.PostForm)) {
