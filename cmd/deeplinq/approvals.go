@@ -57,7 +57,7 @@ func (c approvalID) show(a *app, method, action string) error {
 	}
 	p := r.view
 	return a.fields(r.raw, "Approval", p.ID, "Status", p.Status, "Decided by", p.DecidedBy, "Agent", p.Agent, "For", p.User,
-		"Tool", p.Tool, "Arguments", compact(p.Arguments), "Held because", p.Reason, "Expires", when(p.Expires))
+		"Tool", p.Tool, "Arguments", exact(compact(p.Arguments)), "Held because", p.Reason, "Expires", when(p.Expires))
 }
 
 type (

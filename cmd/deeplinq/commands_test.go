@@ -176,6 +176,13 @@ func TestSecrets(t *testing.T) {
 	w.fails(exitFailed, "secret", "get", "key")
 }
 
+func TestAnApprovalShowsInvisibleCharacters(t *testing.T) {
+	w := newWorld(t, mcpmock.Tool{JSON: `{"name":"send","inputSchema":{"type":"object"}}`})
+	w.ok("agent", "create", "bot", "--grant", "up__send")
+	w.fails(exitHeld, "call", "up__send", "{\"text\":\"ż \U000e0101\u3164\u200d\"}")
+	assert.Contains(t, w.ok("approval", "show", w.get("0.id", "approvals")), `{"text":"ż \udb40\udd01\u3164\u200d"}`)
+}
+
 func TestOthersTextIsInert(t *testing.T) {
 	const hostile = "a\x1b]0;title\a\x1b[2J\u009b31m\r\u202e\u2066\u2028\x7f\U000e0041z"
 	quoted, err := json.Marshal(hostile)

@@ -18,10 +18,24 @@ import (
 // inert writes control, bidirectional and other formatting characters as JSON escapes, but for
 // those in keep. All that comes from agents, tools and servers passes through it.
 func inert(text, keep string) string {
+	// The two joiners are part of emoji and of several scripts' spelling.
+	return escapeBut(text, func(r rune) bool {
+		return unicode.IsGraphic(r) || r == '\u200c' || r == '\u200d' || strings.ContainsRune(keep, r)
+	})
+}
+
+// exact also escapes what is harmless to a terminal but draws nothing, and so could carry data past
+// the person who approves a call.
+func exact(text string) string {
+	return escapeBut(text, func(r rune) bool {
+		return unicode.IsPrint(r) && r != '\u2800' && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	})
+}
+
+func escapeBut(text string, keep func(rune) bool) string {
 	var b strings.Builder
 	for _, r := range text {
-		// The two joiners are part of emoji and of several scripts' spelling.
-		if unicode.IsGraphic(r) || r == '\u200c' || r == '\u200d' || strings.ContainsRune(keep, r) {
+		if keep(r) {
 			b.WriteRune(r)
 			continue
 		}
