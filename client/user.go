@@ -49,7 +49,9 @@ func NewUser(cfg UserConfig) (*User, error) {
 		return nil, err
 	}
 	// Only the server knows when the token ends, and there is no other to be had.
-	return &User{d.newSession(func(context.Context) (string, time.Duration, error) { return strings.TrimSpace(cfg.Token), time.Hour, nil })}, nil
+	return &User{d.newSession(func(context.Context) (string, time.Duration, error) {
+		return strings.TrimSpace(cfg.Token), time.Hour, nil
+	})}, nil
 }
 
 // Do sends in to a route of the REST API as JSON, and decodes the reply into out. Either may be
